@@ -1,0 +1,1 @@
+"""YOSE: remove an object from a video by sending only masked tokens through a Wan DiT."""

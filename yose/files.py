@@ -1,0 +1,67 @@
+"""Files that are whole or absent: safetensors, and downloads."""
+
+import contextlib
+import hashlib
+import shutil
+import urllib.request
+import uuid
+from collections.abc import Iterator
+from http.client import HTTPException
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A scratch path that becomes `path` if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with atomic(path) as scratch:
+        safetensors.torch.save_file({k: v.detach().cpu().contiguous() for k, v in tensors.items()}, scratch, metadata)
+
+
+@contextlib.contextmanager
+def _open(path: Path, expected: str) -> Iterator[safetensors.safe_open]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path.name} is truncated or not a safetensors file. Expected {expected}.") from error
+
+
+def tensor_shapes(path: Path, expected: str) -> dict[str, list[int]]:
+    """Read the header alone. `expected` says what the file should be, for the error."""
+    with _open(path, expected) as file:
+        return {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+
+
+def read_tensors(path: Path, expected: str) -> tuple[dict[str, Tensor], dict[str, str]]:
+    with _open(path, expected) as file:
+        return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+
+
+def download(url: str, path: Path, sha256: str | None) -> None:
+    """Fetch `url` to `path`, checking its hash if one is given."""
+    try:
+        with atomic(path) as scratch:
+            with urllib.request.urlopen(url, timeout=30) as response, scratch.open("wb") as file:
+                shutil.copyfileobj(response, file)
+                if response.length:
+                    raise OSError("the connection closed early")
+            if sha256 and hashlib.sha256(scratch.read_bytes()).hexdigest() != sha256:
+                raise OSError("its SHA-256 is not the published one")
+    except (OSError, HTTPException) as error:
+        raise RuntimeError(
+            f"Could not download {path.name} ({error}). Get it from {url} and put it in {path.parent}."
+        ) from error

@@ -1,0 +1,40 @@
+"""The strides of Wan's VAE and DiT, and moving between frames, latents and tokens."""
+
+import torch
+from einops import rearrange
+from torch import Tensor
+
+BLOCK = 8  # pixels along a side of a latent pixel
+PATCH = 2  # latent pixels along a side of a token
+TOKEN = BLOCK * PATCH
+STRIDE = 4  # frames in each latent frame after the first
+CHANNELS = 16  # of a latent
+
+
+def padded_shape(frames: int, height: int, width: int) -> tuple[int, int, int]:
+    """The next shape that the model takes: 4n+1 frames, and sides that are multiples of 16."""
+    return frames + (1 - frames) % STRIDE, height + -height % TOKEN, width + -width % TOKEN
+
+
+def pad_clip(clip: Tensor) -> Tensor:
+    """Pad [T, H, W, ...] to `padded_shape` by repeating the last frame, row and column."""
+    for dim, size in enumerate(padded_shape(*clip.shape[:3])):
+        if extra := size - clip.shape[dim]:
+            shape = [extra if d == dim else -1 for d in range(clip.ndim)]
+            clip = torch.cat([clip, clip.narrow(dim, -1, 1).expand(shape)], dim)
+    return clip
+
+
+def enlarge(cells: Tensor, factor: int) -> Tensor:
+    """Repeat each cell of [..., h, w] over `factor` x `factor` cells."""
+    return cells.repeat_interleave(factor, -1).repeat_interleave(factor, -2)
+
+
+def to_tokens(latent: Tensor) -> Tensor:
+    """[B, C, t, 2h, 2w] -> [B, t*h*w, 4C]. A channel's four values are adjacent, as the patch embedding has them."""
+    return rearrange(latent, "b c t (h p) (w q) -> b (t h w) (c p q)", p=PATCH, q=PATCH)
+
+
+def from_head(tokens: Tensor, grid: tuple[int, int, int]) -> Tensor:
+    """[B, t*h*w, 4C] -> [B, C, t, 2h, 2w]. The DiT's head puts the channel last."""
+    return rearrange(tokens, "b (t h w) (p q c) -> b c t (h p) (w q)", t=grid[0], h=grid[1], p=PATCH, q=PATCH)

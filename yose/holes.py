@@ -1,0 +1,33 @@
+"""The holed video and the mask that each set of weights was trained on."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from .grid import BLOCK, STRIDE
+from .masks import Masks
+
+Hole = Literal["block", "pixel"]
+
+
+def cut_hole(video: Tensor, masks: Masks, hole: Hole) -> tuple[Tensor, Tensor]:
+    """The holed copy of `video` [T, H, W, 3] in -1..1, and the hole's mask [T, H, W].
+
+    "pixel" greys the pixel mask. "block" fills the block mask with the mean colour of that greyed frame.
+    """
+    pixel = masks.pixel.to(video.device)
+    holed = video.masked_fill(pixel[..., None], 0)
+    if hole == "pixel":
+        return holed, pixel
+    block = masks.block_pixels(video.device)
+    colour = holed.sum(1, keepdim=True).sum(2, keepdim=True) / pixel[0].numel()
+    return torch.where(block[..., None], colour, holed, out=holed), block
+
+
+def vace_mask(pixel: Tensor) -> Tensor:
+    """VACE's 64 mask channels [1, 64, t, H/8, W/8]. As in its training, each latent frame samples one frame."""
+    frames = len(pixel)
+    latent_frames = frames // STRIDE + 1
+    sampled = pixel[[(2 * index + 1) * frames // (2 * latent_frames) for index in range(latent_frames)]]
+    return torch.nn.functional.pixel_unshuffle(sampled[:, None].float(), BLOCK).transpose(0, 1)[None]

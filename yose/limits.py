@@ -1,0 +1,29 @@
+"""The largest inputs that are accepted."""
+
+from .grid import STRIDE, TOKEN, padded_shape
+
+MOST_FRAMES = 250_000
+LONGEST_SIDE = 8192
+PASS_SIDE = 4096  # bfloat16 RoPE positions are exact up to 256 tokens along an axis
+PASS_FRAMES = 1021
+PASS_TOKENS = 350_000  # 161 frames of 1920x1080
+
+
+def check_clip(frames: int, height: int, width: int) -> None:
+    if min(frames, height, width) < 1:
+        raise ValueError("The clip has no frames.")
+    if frames > MOST_FRAMES or max(height, width) > LONGEST_SIDE:
+        raise ValueError(
+            f"The clip is {frames} frames of {width}x{height}. "
+            f"The limit is {MOST_FRAMES} frames and {LONGEST_SIDE} pixels a side: split it or scale it down."
+        )
+
+
+def check_pass(frames: int, height: int, width: int) -> None:
+    t, h, w = padded_shape(frames, height, width)
+    tokens = (t // STRIDE + 1) * (h // TOKEN) * (w // TOKEN)
+    if tokens > PASS_TOKENS or frames > PASS_FRAMES or max(height, width) > PASS_SIDE:
+        raise ValueError(
+            f"{frames} frames of {width}x{height} are too much for one pass (at most {PASS_TOKENS} tokens, "
+            f"{PASS_FRAMES} frames and {PASS_SIDE} pixels a side). YOSE Remove Object splits such a clip by itself."
+        )
