@@ -1,0 +1,94 @@
+"""Cut a window's frames and masks out of a clip, and composite its fill back."""
+
+import itertools
+import random
+from collections.abc import Collection, Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .boxes import whole
+from .clip import Clip
+from .grain import missing_grain, noise_covariance
+from .masks import OPAQUE, Masks, embed, resize_mask
+from .matte import Matte, paint
+from .plan import Item, Window
+
+GRAIN_PAIRS = 6  # of frames measured per window
+GRAIN_MARGIN = 48  # pixels around an object
+
+
+def single_window(matte: Matte) -> Window:
+    """The whole clip as one pass, which is what the step-by-step nodes run."""
+    items = tuple((frame, index) for frame, spots in enumerate(matte.spots) for index in range(len(spots)))
+    return Window(0, len(matte.spots), whole(matte.height, matte.width), 1.0, items)
+
+
+def resize(frame: Tensor, size: tuple[int, int]) -> Tensor:
+    """[H, W, C] at another size."""
+    if frame.shape[:2] == size:
+        return frame
+    resized = F.interpolate(frame.movedim(-1, 0)[None].float(), size, mode="bicubic", antialias=True)
+    return resized[0].movedim(0, -1).clamp(0, 1)
+
+
+def read_window(clip: Clip, window: Window, device: torch.device) -> Tensor:
+    """The window's frames as the model sees them, [T, h, w, 3]. Earlier windows' fills are already in them."""
+    images = torch.empty(window.stop - window.start, *window.size, 3, device=device)
+    for image, frame in zip(images, range(window.start, window.stop), strict=True):
+        image.copy_(resize(clip.read(frame, window.region).to(device), window.size))
+    return images
+
+
+def window_masks(matte: Matte, window: Window, filled: Collection[Item] = ()) -> Masks:
+    """The masks of every object in the window that is not `filled` yet."""
+    frames = []
+    for frame in range(window.start, window.stop):
+        spots = [spot for index, spot in enumerate(matte.spots[frame]) if (frame, index) not in filled]
+        frames.append(resize_mask(paint(spots, window.region), window.size))
+    return embed(torch.stack(frames))
+
+
+def _grain(clip: Clip, matte: Matte, window: Window, fill: Tensor) -> Tensor:
+    candidates = [item for item in window.items if item[0] > window.start]
+    items = candidates[:: max(len(candidates) // GRAIN_PAIRS, 1)]
+
+    def pairs(inside: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        for frame, index in items:
+            box = matte.spots[frame][index].box.grown(GRAIN_MARGIN) & window.region
+            both = frame - 1, frame
+            mattes = torch.stack([paint(matte.spots[f], box) for f in both])
+            if inside:
+                crops = [
+                    resize(fill[f - window.start], window.region.size)[box.inside(window.region).slices] for f in both
+                ]
+            else:
+                crops = [clip.read(f, box) for f in both]
+            earlier, later = (crop.float().cpu().nan_to_num().clamp(0, 1) for crop in crops)
+            yield earlier, later, (mattes == (OPAQUE if inside else 0)).all(0)
+
+    return missing_grain(noise_covariance(pairs(False)), noise_covariance(pairs(True)))
+
+
+def write_window(clip: Clip, matte: Matte, window: Window, fill: Tensor, grain: float, seed: int) -> None:
+    """Composite the window's own items from `fill` [T, h, w, 3], with `grain` times the noise that it lacks."""
+    mixing = grain * _grain(clip, matte, window, fill) if grain else None
+    for frame, items in itertools.groupby(window.items, key=lambda item: item[0]):
+        full = resize(fill[frame - window.start], window.region.size)
+        for _, index in items:
+            spot = matte.spots[frame][index]
+            pixels = full[spot.box.inside(window.region).slices]
+            if mixing is not None:
+                generator = torch.Generator().manual_seed(random.Random(f"{seed} {frame} {index}").getrandbits(63))
+                pixels = (pixels + (torch.randn(pixels.shape, generator=generator) @ mixing).to(pixels)).clamp(0, 1)
+            clip.write(frame, spot.box, pixels, spot.matte())
+
+
+def matte_output(matte: Matte, device: torch.device) -> Tensor:
+    """The matte as a MASK [T, H, W]."""
+    result = torch.zeros(matte.shape, device=device)
+    for frame, spots in zip(result, matte.spots, strict=True):
+        for spot in spots:
+            frame[spot.box.slices] = spot.matte() / OPAQUE
+    return result
