@@ -1,0 +1,114 @@
+"""Inputs and outputs that several nodes share. Saved workflows depend on their names and order."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+from comfy_api.latest import io
+
+from ..yose.host.remove import WORKING_SIZE, Job
+from ..yose.host.sampling import SamplerSettings
+from ..yose.mask_input import MaskSettings
+
+CATEGORY = "YOSE"
+STEPS_CATEGORY = "YOSE/step by step"
+YoseMask = io.Custom("YOSE_MASK")
+Settings = TypeVar("Settings")
+
+
+def extra(tooltip: str) -> dict[str, Any]:
+    return {"optional": True, "advanced": True, "tooltip": tooltip}
+
+
+MODEL = io.Model.Input("model", tooltip="MiniMax-Remover or VACE, from YOSE Model Patcher. Unpatched, it runs dense.")
+VAE = io.Vae.Input("vae", tooltip="The Wan 2.1 VAE.")
+IMAGES = io.Image.Input("images", tooltip="The original clip, as RGB or RGBA frames.")
+MASK_TIP = "White means remove. One mask per frame, or one for the whole clip, at any size with the clip's aspect."
+MASK = io.Mask.Input("mask", tooltip=MASK_TIP)
+YOSE_MASK = YoseMask.Input("yose_mask", tooltip="From YOSE Mask Embed, for the same clip.")
+SEED = io.Int.Input("seed", default=0, min=0, max=2**64 - 1, control_after_generate=True, tooltip="Picks the noise.")
+SAMPLING = [
+    SEED,
+    io.Int.Input("steps", default=0, min=0, max=1000, tooltip="0 is the model's own: 12 for MiniMax, 20 for VACE."),
+    io.Float.Input(
+        "cfg",
+        default=0.0,
+        min=0.0,
+        max=100.0,
+        step=0.1,
+        tooltip="Guidance. 0 is the model's own: none for MiniMax, 6 for VACE.",
+    ),
+]
+SOLVER = [
+    io.Sampler.Input("sampler", optional=True, tooltip="Replaces the model's own sampler."),
+    io.Sigmas.Input("sigmas", optional=True, tooltip="Replaces the model's own schedule, and `steps`."),
+]
+PROMPTS = [
+    io.Conditioning.Input("positive", optional=True, tooltip="VACE only: describe the scene without the object."),
+    io.Conditioning.Input("negative", optional=True, tooltip="VACE only: what to avoid. Without it, an empty one."),
+]
+GROW = io.Int.Input("grow", default=MaskSettings.grow, min=0, max=256, tooltip="Pixels to widen the mask by.")
+MASKING = [
+    io.Float.Input(
+        "threshold",
+        default=MaskSettings.threshold,
+        min=0.0,
+        max=0.99,
+        step=0.01,
+        **extra("Mask values above this are removed."),
+    ),
+    io.Boolean.Input("invert", default=False, **extra("Black means remove. Applied before the threshold.")),
+    io.Int.Input(
+        "feather",
+        default=MaskSettings.feather,
+        min=0,
+        max=128,
+        **extra("Pixels over which the fill fades out, beyond the grown mask."),
+    ),
+    io.Mask.Input("protect", **extra("White pixels are never changed, even under the mask.")),
+]
+REFERENCE = io.Image.Input("reference_image", **extra("VACE only: a frame with the object painted out."))
+GRAIN = io.Float.Input(
+    "grain",
+    default=0.0,
+    min=0.0,
+    max=2.0,
+    step=0.05,
+    **extra("1 adds the noise that the fill lacks beside the plate. 0 is off."),
+)
+REMOVAL = [
+    *SAMPLING,
+    GROW,
+    *PROMPTS,
+    *SOLVER,
+    *MASKING,
+    io.Int.Input(
+        "working_size",
+        default=WORKING_SIZE,
+        min=64,
+        max=1080,
+        **extra(
+            "The model takes at most a 16:9 frame of this height. Larger frames run in regions. Lower it to save memory."
+        ),
+    ),
+    GRAIN,
+    io.Vae.Input("decode_vae", **extra("A tiny Wan 2.1 VAE, for fast drafts. It only decodes.")),
+    REFERENCE,
+]
+RESULT = [
+    io.Image.Output(
+        "images", tooltip="The clip without the object. Where the matte is 0 it is the input, bit for bit."
+    ),
+    io.Mask.Output("matte", tooltip="How much of each pixel was replaced."),
+]
+
+
+def take(kind: type[Settings], inputs: dict[str, Any]) -> Settings:
+    """Move the inputs that are fields of a settings class into one. Those left out keep its defaults."""
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: inputs.pop(name) for name in names if name in inputs})
+
+
+def removal_job(inputs: dict[str, Any]) -> Job:
+    """The job for `MODEL`, `VAE` and the `REMOVAL` inputs."""
+    sampling, masking = take(SamplerSettings, inputs), take(MaskSettings, inputs)
+    return Job(sampling=sampling, masking=masking, **inputs)

@@ -1,0 +1,30 @@
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..yose.host.progress import Progress
+from ..yose.host.remove import remove_from_images
+from ..yose.mask_input import MaskFrames
+from ..yose.windows import matte_output
+from .inputs import CATEGORY, IMAGES, MASK, MODEL, REMOVAL, RESULT, VAE, removal_job
+
+
+class Remove(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="YOSERemove",
+            display_name="YOSE Remove Object",
+            category=CATEGORY,
+            search_aliases=["erase", "video inpainting", "clean plate"],
+            description="Removes the masked object from frames of any size and count. All other pixels stay identical.",
+            inputs=[MODEL, VAE, IMAGES, MASK, *REMOVAL],
+            outputs=RESULT,
+        )
+
+    @classmethod
+    def execute(cls, images: Tensor, mask: Tensor, **inputs: Any) -> io.NodeOutput:
+        progress = Progress()
+        result, matte = remove_from_images(removal_job(inputs), images, MaskFrames.of(mask), progress)
+        return io.NodeOutput(result, matte_output(matte, result.device), ui={"text": [progress.finish()]})

@@ -1,0 +1,28 @@
+"""The host's embeddings and kernels, handed to the sparse forward."""
+
+from typing import Any
+
+import comfy.ldm.wan.model as wan
+import comfy.model_management
+import torch
+from torch import Tensor
+
+from ..sparse import Step
+
+
+def rotate(x: Tensor, freqs: Tensor) -> Tensor:
+    """RoPE as one complex product. On a CPU the host's kernel makes several strided passes instead."""
+    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * torch.complex(freqs[..., 0, 0], freqs[..., 1, 0])).flatten(-2).to(x.dtype)
+
+
+def make_step(dit: Any, x: Tensor, t: Tensor, text: Tensor | None, freqs: Tensor, options: dict[str, Any]) -> Step:
+    return Step(
+        time=dit.time_embedding(wan.sinusoidal_embedding_1d(dit.freq_dim, t).to(x.dtype)),
+        text=dit.text_embedding(text),
+        freqs=freqs,
+        attention=wan.optimized_attention,  # what the dense model calls, so the user's Sage or Flash setting holds
+        rope=rotate if x.device.type == "cpu" and not torch.compiler.is_compiling() else wan.apply_rope1,
+        cast=comfy.model_management.cast_to,
+        options=options,
+    )

@@ -1,0 +1,68 @@
+"""Telling the user: one progress bar for a job, the time of each stage, notices and memory errors."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import comfy.model_management
+import comfy.utils
+from comfy_execution.utils import get_executing_context
+
+TICKS = 1000
+
+
+def notify(text: str) -> None:
+    """Show a line on the running node, and log it."""
+    logging.info("YOSE: %s", text)
+    if context := get_executing_context():  # there is none in a script, which has no server either
+        sys.modules["server"].PromptServer.instance.send_progress_text(text, context.node_id)
+
+
+class Progress:
+    """A bar for `total` units of work, which the stages share out."""
+
+    def __init__(self, total: float = 1.0) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.notices: list[str] = []
+        self.total = total
+        self._bar = comfy.utils.ProgressBar(TICKS)
+        self._done = self._span = 0.0
+
+    @contextlib.contextmanager
+    def stage(self, name: str, units: float = 0.0) -> Iterator[None]:
+        start, self._span = time.perf_counter(), units
+        yield
+        self.tick(1.0)
+        self._done += units
+        self.seconds[name] += time.perf_counter() - start
+
+    def tick(self, fraction: float, preview: Any = None) -> None:
+        """Report how far the current stage is. This is also where a cancel takes effect."""
+        comfy.model_management.throw_exception_if_processing_interrupted()
+        self._bar.update_absolute(round(TICKS * (self._done + fraction * self._span) / self.total), preview=preview)
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+            notify(" ".join(self.notices))
+
+    def finish(self) -> str:
+        """Show and return the notices with the time of each stage."""
+        self.notice("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.seconds.items()) + ".")
+        return " ".join(self.notices)
+
+
+@contextlib.contextmanager
+def explain_memory(advice: str) -> Iterator[None]:
+    """Turn running out of memory into an error that says what to lower. The host still sees its own error type."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        on_cpu = isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)
+        if on_cpu or comfy.model_management.is_oom(error) or "out of memory" in str(error):
+            raise comfy.model_management.OOM_EXCEPTION(f"YOSE ran out of memory. {advice}") from error
+        raise
