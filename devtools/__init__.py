@@ -1,0 +1,1 @@
+"""Development tools: getting a host, running it, and the demo. Not published."""

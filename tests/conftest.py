@@ -1,0 +1,83 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from devtools.host import import_host
+
+import_host()
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def host_folders(tmp_path_factory):
+    """Point the host's folders at a scratch directory, and add the miniature's files to them."""
+    import folder_paths
+
+    from devtools.pack import node_classes
+    from miniature.files import MODELS
+
+    base = tmp_path_factory.mktemp("host")
+    folder_paths.models_dir = str(base / "models")
+    for kind in ("input", "output", "temp"):
+        (base / kind).mkdir()
+        getattr(folder_paths, f"set_{kind}_directory")(str(base / kind))
+    node_classes()
+    for kind in ("diffusion_models", "vae", "yose"):
+        (base / "models" / kind).mkdir(parents=True, exist_ok=True)
+        folder_paths.add_model_folder_path(kind, str(base / "models" / kind), is_default=True)
+        folder_paths.add_model_folder_path(kind, str(MODELS / kind))
+    return base
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def _material(name):
+    folder = Path(os.environ.get("YOSE_MATERIAL", "missing")) / name
+    if not folder.is_dir():
+        pytest.skip(f"YOSE_MATERIAL has no {name} folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def published_diffsim():
+    return _material("weights") / "minimax-YOSE.safetensors"
+
+
+@pytest.fixture(scope="session")
+def footage():
+    return _material("footage")
+
+
+@pytest.fixture(scope="session")
+def golden_minimax(host_folders):
+    from golden.seeded_weights import minimax
+
+    from support import load_weights
+
+    return load_weights(host_folders, "golden", minimax(256, 512, 3))
+
+
+@pytest.fixture(scope="session")
+def vace():
+    from devtools.seeded import seeded_vace
+
+    return seeded_vace(128, 256, 4)
+
+
+@pytest.fixture(scope="session")
+def mini(host_folders):
+    """The miniature, patched with its DiffSim weights, as inputs for a node."""
+    from miniature.evaluate import load_miniature
+    from yose.host.patcher import patch_model
+
+    model, vae, diffsim = load_miniature()
+    return {"model": patch_model(model, diffsim), "vae": vae}
