@@ -37,10 +37,18 @@ def fetch_host(python: Path) -> None:
         next(Path(scratch).glob("*/vendor/ComfyUI")).rename(target)
 
 
-def import_host() -> None:
-    """Make `comfy` importable in this process, on a GPU if there is one."""
+def host_flags() -> list[str]:
+    """The host's options for this machine, beyond its defaults."""
     import torch
 
+    if torch.cuda.is_available() or torch.backends.mps.is_available():
+        return []
+    # In float32, torch gives narrow 3-D convolutions such as the miniature's a kernel that is four times slower.
+    return ["--cpu", "--bf16-vae"] if torch.cpu._is_avx512_supported() else ["--cpu"]
+
+
+def import_host() -> None:
+    """Make `comfy` importable in this process, on a GPU if there is one."""
     from yose.host_path import add_host
 
-    add_host(host_dir(), cpu=not (torch.cuda.is_available() or torch.backends.mps.is_available()))
+    add_host(host_dir(), host_flags())

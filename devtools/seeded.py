@@ -63,7 +63,7 @@ def seeded_diffsim(shape: Shape, form: str = "published", shift: float = 1.0) ->
     diffsim, generator = DiffSim(shape, form, shift).requires_grad_(False), torch.Generator().manual_seed(1)
     for name, parameter in diffsim.named_parameters():
         size = {"scale_shift": 0.02, "part_a": 0.03 / shape.width**0.5}.get(name, 0.2)
-        parameter += size * torch.randn(parameter.shape, generator=generator)
+        parameter.add_(torch.randn(parameter.shape, generator=generator), alpha=size)
     return diffsim
 
 

@@ -87,7 +87,7 @@ REMOVAL = [
         min=64,
         max=1080,
         **extra(
-            "The model takes at most a 16:9 frame of this height. Larger frames run in regions. Lower it to save memory."
+            "The model takes at most a 16:9 frame of this height; larger ones run in regions. Lower to save memory."
         ),
     ),
     GRAIN,

@@ -8,6 +8,7 @@ from ..yose.host.remove import remove_from_images
 from ..yose.mask_input import MaskFrames
 from ..yose.windows import matte_output
 from .inputs import CATEGORY, IMAGES, MASK, MODEL, REMOVAL, RESULT, VAE, removal_job
+from .shown import shown
 
 
 class Remove(io.ComfyNode):
@@ -27,4 +28,4 @@ class Remove(io.ComfyNode):
     def execute(cls, images: Tensor, mask: Tensor, **inputs: Any) -> io.NodeOutput:
         progress = Progress()
         result, matte = remove_from_images(removal_job(inputs), images, MaskFrames.of(mask), progress)
-        return io.NodeOutput(result, matte_output(matte, result.device), ui={"text": [progress.finish()]})
+        return io.NodeOutput(result, matte_output(matte, result.device), ui=shown(progress))

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..yose.host.progress import Progress
 from ..yose.host.remove_video import remove_from_video
 from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, VAE, removal_job
+from .shown import shown
 
 
 class RemoveVideo(io.ComfyNode):
@@ -34,4 +35,4 @@ class RemoveVideo(io.ComfyNode):
     ) -> io.NodeOutput:
         progress = Progress()
         result = remove_from_video(removal_job(inputs), video, mask, mask_video, progress)
-        return io.NodeOutput(result, ui={"text": [progress.finish()]})
+        return io.NodeOutput(result, ui=shown(progress))

@@ -1,6 +1,6 @@
 from typing import Any
 
-from comfy_api.latest import io, ui
+from comfy_api.latest import io
 
 from ..yose.dataset import Data
 from ..yose.diffsim import FORMS
@@ -9,6 +9,7 @@ from ..yose.host.train import Training
 from ..yose.host.train_job import clips_fingerprint, clips_folder, train_and_save
 from ..yose.training import Recipe
 from .inputs import CATEGORY, VAE, extra, take
+from .shown import shown
 
 
 class Train(io.ComfyNode):
@@ -80,6 +81,5 @@ class Train(io.ComfyNode):
     def execute(cls, folder: str, filename_prefix: str, **inputs: Any) -> io.NodeOutput:
         recipe, data, progress = take(Recipe, inputs), take(Data, inputs), Progress()
         training = Training(folder=clips_folder(folder), recipe=recipe, data=data, **inputs)
-        name, plot = train_and_save(training, filename_prefix, progress)
-        shown = ui.PreviewImage(plot, cls=cls).as_dict() | {"text": [f"Saved {name}. {progress.finish()}"]}
-        return io.NodeOutput(name, plot, ui=shown)
+        name = train_and_save(training, filename_prefix, progress)
+        return io.NodeOutput(name, progress.picture, ui=shown(progress))

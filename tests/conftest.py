@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, settings
 from devtools.host import import_host
 
 import_host()
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers, and the servers that they start, share the cores
+    torch.set_num_threads(max((os.cpu_count() or 2) // 2, 1))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -60,7 +63,6 @@ def footage():
 @pytest.fixture(scope="session")
 def golden_minimax(host_folders):
     from golden.seeded_weights import minimax
-
     from support import load_weights
 
     return load_weights(host_folders, "golden", minimax(256, 512, 3))

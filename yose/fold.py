@@ -27,7 +27,8 @@ def _inverse_rms(features: Tensor, matrix: Tensor, eps: float) -> Tensor:
 
 def _through(layer: Any, rows: Tensor, dtype: torch.dtype) -> Tensor:
     """Compose `rows` [B, F, C] with a linear layer. Its bias joins the last row, whose feature is the constant 1."""
-    size = rows.detach().square().mean(-1, keepdim=True).sqrt().clamp_min(1e-6)  # unit rows suit fp8 and fp16
+    size = rows.detach().square().mean(-1, keepdim=True).sqrt().clamp_min(1e-6)
+    size = size.log2().round().exp2()  # rows of about unit size suit fp8 and fp16, and a power of two rounds nothing
     out = layer(F.pad(rows / size, (0, 0, 0, 1)).to(dtype)).float()  # the extra zero row returns the bias
     bias = out[:, -1:]
     out = (out[:, :-1] - bias) * size
@@ -56,13 +57,14 @@ class Simulated:
         state = a * self.noisy + b * self.masked
         state = torch.cat([state[:-1], state[-1:] + bias])
         state = state + state @ down @ up
-        blended = torch.lerp(self.u[:, :length].to(dtype) @ state.to(dtype), h, self.selection.weight.to(dtype))
-        n = torch.addcmul(shift, block.norm1(blended), 1 + scale)
+        shift, scale = shift.float(), 1 + scale.float()
+        blended = torch.lerp(self.u[:, :length] @ state, h.float(), self.selection.weight)
+        n = torch.addcmul(shift, block.norm1(blended), scale).to(dtype)
         del blended
 
         centred = state - state.mean(-1, keepdim=True)
         features = F.pad(self.u * _inverse_rms(self.u, centred, block.norm1.eps), (0, 1), value=1.0)
-        rows = torch.cat([centred * (1 + scale.float()), shift.float()], 1)
+        rows = torch.cat([centred * scale, shift], 1)
         key_rows, eps = _through(attention.k, rows, dtype), attention.norm_k.eps
         gain = attention.norm_k(h.new_ones(1, 1, h.shape[2])).float() * (1 + eps) ** 0.5  # the norm's own weight
         # Folding every slot and overwriting the first L costs less than joining two full-width tensors.

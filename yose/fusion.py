@@ -45,17 +45,22 @@ def fuse_latents(prediction: Tensor, background: Tensor, core: Tensor) -> Tensor
     return known.lerp(aligned, weight[:, None]).T.reshape(prediction.shape)
 
 
+def block_colours(frames: Tensor) -> Tensor:
+    """[T, H, W, 3] -> the mean of each block, [T, 3, H/8, W/8]."""
+    return frames.unflatten(1, (-1, BLOCK)).sum(2).unflatten(2, (-1, BLOCK)).sum(3).movedim(-1, 1) / BLOCK**2
+
+
 def match_colour(decoded: Tensor, source: Tensor, masks: Masks) -> None:
-    """Add to `decoded` [T, H, W, 3] a smooth offset: source minus decode, measured on the band outside the holes."""
+    """Add a smooth offset to `decoded` [T, H, W, 3]: the `source` block colours minus its own, on the band."""
     band = masks.band
     grid = whole(*band.shape[1:])
     for cells in disjoint(box.grown(1) & grid for box in find_boxes((band | masks.changed).any(0).numpy())):
         rows, cols = cells.finer(BLOCK).slices
-        crop = decoded[:, rows, cols].movedim(-1, 1)
+        crop = decoded[:, rows, cols]
         weight = band[:, None, cells.slices[0], cells.slices[1]].to(decoded)
-        error = F.avg_pool2d(source[:, rows, cols].movedim(-1, 1) - crop, BLOCK) * weight
+        error = (source[..., cells.slices[0], cells.slices[1]] - block_colours(crop)) * weight
         padding = COLOUR_SMOOTHING // 2
         error, weight = (F.avg_pool2d(F.pad(x, [padding] * 4), COLOUR_SMOOTHING, 1) for x in (error, weight))
         known = (weight > 0).to(weight)
         offset = push_pull(error / weight.clamp_min(1e-6), known, 0.0)
-        crop.add_(F.interpolate(offset, scale_factor=BLOCK, mode="bilinear")).clamp_(0, 1)
+        crop.add_(F.interpolate(offset, scale_factor=BLOCK, mode="bilinear").movedim(1, -1)).clamp_(0, 1)

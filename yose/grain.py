@@ -8,15 +8,16 @@ from torch import Tensor
 
 SIDE = 8  # of a patch
 FLATTEST = 0.25  # the share of patches that is measured
+OUTLIER = 3  # times the median: such a patch holds something that moves by itself
 TEXTURE = 0.3  # if the frame before explains all but this share of a patch, the rest is motion and not noise
 
 
-def _shift(earlier: Tensor, later: Tensor) -> tuple[int, int]:
-    """The whole-pixel motion between two frames [h, w, 3], by phase correlation."""
-    cross = torch.fft.rfft2(later.mean(-1)) * torch.fft.rfft2(earlier.mean(-1)).conj()
-    height, width, _ = later.shape
-    dy, dx = divmod(int(torch.fft.irfft2(cross / cross.abs().clamp_min(1e-9), (height, width)).argmax()), width)
-    return (dy + height // 2) % height - height // 2, (dx + width // 2) % width - width // 2
+def _shift(earlier: Tensor, later: Tensor, usable: Tensor) -> tuple[int, int]:
+    """The likeliest whole-pixel roll from one frame [h, w, 3] to the next, other than none, by phase correlation."""
+    before, after = (torch.fft.rfft2((frame - frame[usable].mean()).mean(-1) * usable) for frame in (earlier, later))
+    match = torch.fft.irfft2(torch.sgn(after * before.conj()), usable.shape)
+    match[0, 0] = -1  # the edges of what is usable always stand still
+    return divmod(int(match.argmax()), usable.shape[1])
 
 
 def _patches(image: Tensor) -> Tensor:
@@ -32,26 +33,26 @@ def noise_covariance(pairs: Iterable[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
     """
     residuals, variances = [torch.zeros(0, SIDE**2, 3)], [torch.zeros(0)]
     for earlier, later, usable in pairs:
-        if min(usable.shape) < SIDE + 2:
+        if min(usable.shape) < SIDE + 2 or not usable.any():
             continue
-        dy, dx = _shift(earlier * usable[..., None], later * usable[..., None])
         # Predict each patch from the earlier frame's 3x3 neighbours, in place and moved; keep the better of the two.
         target, fits = _patches(later[1:-1, 1:-1].movedim(-1, 0)), []
         clear = F.max_pool2d((~usable)[None].float(), SIDE + 2, SIDE).flatten() == 0
-        for moved in (earlier, earlier.roll((dy, dx), (0, 1))):
+        for moved in (earlier, earlier.roll(_shift(earlier, later, usable), (0, 1))):
             taps = F.unfold(moved.movedim(-1, 0)[:, None], 3).view(27, len(later) - 2, -1)
             taps = _patches(taps)[clear].unflatten(2, (3, 9)).transpose(1, 2)  # [patches, 3, 64, 9]
             wanted = target[clear].mT[..., None]
             weights = torch.linalg.solve(taps.mT @ taps + 1e-6 * torch.eye(9), taps.mT @ wanted)
             fits.append((wanted - taps @ weights)[..., 0].mT)
         still_is_better = fits[0].square().sum((1, 2)) <= fits[1].square().sum((1, 2))
-        residuals.append(torch.where(still_is_better[:, None, None], *fits))
+        residuals.append(fits[0].where(still_is_better[:, None, None], fits[1]))
         variances.append(_detail(later[1:-1, 1:-1], clear))
     residual, variance = torch.cat(residuals), torch.cat(variances)
     if not len(variance):
         return torch.zeros(3, 3)
     flattest = variance.argsort()[: max(round(FLATTEST * len(variance)), 1)]
-    residual = residual[flattest]
+    energy = residual[flattest].square().sum((1, 2))
+    residual = residual[flattest[energy <= OUTLIER * energy.median()]]
     covariance = residual.flatten(0, 1).T @ residual.flatten(0, 1) / (len(residual) * (SIDE**2 - 10))
     return covariance * (covariance.trace() / 3 > TEXTURE * variance[flattest].mean())
 

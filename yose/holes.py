@@ -11,18 +11,19 @@ from .masks import Masks
 Hole = Literal["block", "pixel"]
 
 
-def cut_hole(video: Tensor, masks: Masks, hole: Hole) -> tuple[Tensor, Tensor]:
-    """The holed copy of `video` [T, H, W, 3] in -1..1, and the hole's mask [T, H, W].
+def cut_hole(video: Tensor, masks: Masks, hole: Hole) -> Tensor:
+    """Cut the hole into `video` [T, H, W, 3] in -1..1, in place, and return the hole's mask [T, H, W].
 
     "pixel" greys the pixel mask. "block" fills the block mask with the mean colour of that greyed frame.
     """
     pixel = masks.pixel.to(video.device)
-    holed = video.masked_fill(pixel[..., None], 0)
+    video.masked_fill_(pixel[..., None], 0)
     if hole == "pixel":
-        return holed, pixel
+        return pixel
     block = masks.block_pixels(video.device)
-    colour = holed.sum(1, keepdim=True).sum(2, keepdim=True) / pixel[0].numel()
-    return torch.where(block[..., None], colour, holed, out=holed), block
+    colour = video.sum(1, keepdim=True).sum(2, keepdim=True) / pixel[0].numel()
+    torch.where(block[..., None], colour, video, out=video)
+    return block
 
 
 def vace_mask(pixel: Tensor) -> Tensor:

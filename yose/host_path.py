@@ -2,14 +2,16 @@
 
 import importlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+TORCH_ATTENTION = "--use-pytorch-cross-attention"  # the host's default on a GPU; its CPU default is slower
 
-def add_host(folder: Path, cpu: bool) -> None:
-    """Call before importing `yose.host`: the host picks its device and attention on import."""
+
+def add_host(folder: Path, flags: Sequence[str]) -> None:
+    """Call with the host's command-line `flags` before importing `yose.host`, which picks the device."""
     if not (folder / "comfy").is_dir():
         raise FileNotFoundError(f"{folder} holds no ComfyUI (no `comfy` folder).")
     sys.path.insert(0, str(folder))
-    args = importlib.import_module("comfy.cli_args").args
-    args.cpu = cpu
-    args.use_pytorch_cross_attention = True  # the host's default on a GPU; its CPU default is slower
+    options = importlib.import_module("comfy.cli_args")
+    options.parser.parse_args([*flags, TORCH_ATTENTION], options.args)

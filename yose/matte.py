@@ -93,9 +93,9 @@ def find_spots(mask: np.ndarray, protect: np.ndarray | None, grow: int, feather:
     if not mask.any():
         return []
     frame = whole(*mask.shape)
-    cells = np.pad(mask, [(0, -side % TOKEN) for side in mask.shape])
-    cells = cells.reshape(-1, TOKEN, cells.shape[1]).any(1)
-    cells = cells.reshape(len(cells), -1, TOKEN).any(2)
+    padded = np.pad(mask, [(0, -side % TOKEN) for side in mask.shape])
+    rows = padded.reshape(-1, TOKEN, padded.shape[1]).max(1)
+    cells = rows.reshape(len(rows), -1, TOKEN).max(2)
     margin = grow + max(feather, TOKEN)  # room for the colour band too, so that it never meets another spot's fill
     spots = []
     for box in disjoint(box.finer(TOKEN).grown(margin) & frame for box in find_boxes(cells)):

@@ -14,6 +14,7 @@ SHORTEST = 17  # a window is cut no shorter than this to make a path fit
 OVERLAP = 5
 SMALLEST_AREA = 832 * 480
 CONTEXT = 32  # pixels of background around the boxes, at the least
+THINNEST = 2.5  # the most that a region is wider than tall, or the reverse, where the frame allows
 LINK = 256  # boxes this close in successive masked frames are one object
 SCALE_STEP = 0.95
 
@@ -65,9 +66,10 @@ class _Shot:
 
         least = min(SMALLEST_AREA, self.area / 1.05) / self.scale**2
         need = content.grown(round(CONTEXT / self.scale)) & frame
+        tall, wide = max(need.height, need.width / THINNEST), max(need.width, need.height / THINNEST)
         aspect = 832 / 480 if frame.width >= frame.height else 480 / 832
-        height = side(max(need.height, min(math.sqrt(least / aspect), least / need.width)), frame.height)
-        width = side(max(need.width, least / height), frame.width)
+        height = side(max(tall, min(math.sqrt(least / aspect), least / wide)), frame.height)
+        width = side(max(wide, least / height), frame.width)
         height = side(max(height, least / width), frame.height)
         if height * width > max(most, least + unit * (height + width)) or max(height, width) > longest:
             return None

@@ -1,14 +1,16 @@
-"""Fill holes smoothly from their surroundings, with a push-pull pyramid on all frames at once."""
+"""Fill holes smoothly from their surroundings, with a push-pull pyramid on many frames at once."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .boxes import disjoint, find_boxes, whole
+from .boxes import Box, disjoint, find_boxes, whole
 from .grid import BLOCK, enlarge
 from .masks import Masks
 
-MARGIN = 2  # blocks of known pixels around each hole
+FRAMES_AT_ONCE = 9  # a moving object's box stays small over so few
+MARGIN = 1  # blocks of known pixels around each hole
+ALIGN = 4  # blocks; boxes on this grid share the pyramid's finer levels, so the fill is steady
 MID_GREY = 0.5
 
 
@@ -22,15 +24,20 @@ def push_pull(weighted: Tensor, weight: Tensor, empty: float) -> Tensor:
     return torch.addcmul(weighted, coarse, 1 - weight)
 
 
+def _fill_box(frames: Tensor, blocks: Tensor, cells: Box) -> None:
+    box = cells.finer(BLOCK) & whole(*frames.shape[1:3])
+    hole = enlarge(blocks[:, cells.slices[0], cells.slices[1]], BLOCK)[:, None, : box.height, : box.width]
+    crop = frames[:, box.slices[0], box.slices[1], :3].movedim(-1, 1)
+    known = crop.float().clamp(0, 1).contiguous().masked_fill_(hole, 0)
+    crop.copy_(torch.where(hole, push_pull(known, (~hole).float(), MID_GREY).to(crop.dtype), crop))
+
+
 def prefill(images: Tensor, masks: Masks) -> Tensor:
     """`images` [T, H, W, C] with the RGB of the block mask filled. Nothing inside it affects the result."""
-    frames, height, width, _ = images.shape
-    result, blocks = images.clone(), masks.block[:frames].to(images.device)
-    grid = whole(*blocks.shape[1:])
-    for cells in disjoint(box.grown(MARGIN) & grid for box in find_boxes(masks.block.any(0).numpy())):
-        box = cells.finer(BLOCK) & whole(height, width)
-        hole = enlarge(blocks[:, cells.slices[0], cells.slices[1]], BLOCK)[:, None, : box.height, : box.width]
-        crop = result[:, box.slices[0], box.slices[1], :3].movedim(-1, 1)
-        filled = push_pull(crop.float().clamp(0, 1).masked_fill_(hole, 0), (~hole).float(), MID_GREY)
-        crop.copy_(torch.where(hole, filled.to(crop.dtype), crop))
+    result, blocks = images.clone(), masks.block[: len(images)]
+    groups = (x.split(FRAMES_AT_ONCE) for x in (result, blocks, blocks.to(images.device)))
+    for frames, on_cpu, on_device in zip(*groups, strict=True):
+        boxes = (box.grown(MARGIN).coarser(ALIGN).finer(ALIGN) for box in find_boxes(on_cpu.any(0).numpy()))
+        for cells in disjoint(box & whole(*blocks.shape[1:]) for box in boxes):
+            _fill_box(frames, on_device, cells)
     return result

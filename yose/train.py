@@ -73,7 +73,7 @@ def main() -> None:
     args, cuda = _arguments(), torch.cuda.is_available()
     if cuda:
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))  # the host takes the current device as its own
-    add_host(args.comfyui, cpu=not (cuda or torch.backends.mps.is_available()))
+    add_host(args.comfyui, [] if cuda or torch.backends.mps.is_available() else ["--cpu"])
     quiet = int(os.environ.get("RANK", 0)) > 0
     logging.basicConfig(level=logging.WARNING if quiet else logging.INFO, format="%(message)s", force=True)
     if "RANK" in os.environ:

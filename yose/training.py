@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as distributed
@@ -107,7 +107,7 @@ class Trainer:
         if recipe.batch < self.world:
             raise ValueError(f"A batch of {recipe.batch} cannot be shared among {self.world} processes.")
         objective = Objective(velocity, diffsim)
-        self.objective = DistributedDataParallel(objective) if self.world > 1 else objective
+        self.objective: Any = DistributedDataParallel(objective) if self.world > 1 else objective
         self.optimiser = torch.optim.AdamW([p for p in diffsim.parameters() if p.requires_grad], recipe.rate)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=dtype == torch.float16)
 

@@ -4,7 +4,7 @@ import contextlib
 import io
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -55,7 +55,7 @@ class VideoFile:
         before_end = not self.duration or pts < int((self.start + self.duration) / time_base)
         return pts >= int(self.start / time_base) and before_end
 
-    def frames(self) -> Iterator[av.VideoFrame]:
+    def frames(self) -> Generator[av.VideoFrame, None, None]:
         with self.open() as container:
             for frame in container.decode(video=0):
                 self.check()
@@ -76,8 +76,8 @@ class VideoFile:
     def rgb(self, shrink: int = 1, frames: slice = slice(None)) -> Iterator[np.ndarray]:
         """Upright uint8 frames [H, W, 3]."""
         for frame in itertools.islice(self.frames(), frames.start, frames.stop):
-            size = {"width": max(frame.width // shrink, 1), "height": max(frame.height // shrink, 1)}
-            yield np.rot90(frame.to_ndarray(format="rgb24", **size), _turns(frame))
+            small = frame.reformat(frame.width // shrink, frame.height // shrink, "rgb24")
+            yield np.rot90(small.to_ndarray(), _turns(frame))
 
     def as_mask(self) -> MaskFrames:
         """The brightest channel of each frame, so that a red mask counts like a white one."""

@@ -1,5 +1,7 @@
 """Read and edit a box of a planar YUV frame as RGB, leaving every other sample exactly as it was."""
 
+from typing import Any
+
 import av
 import numpy as np
 import torch
@@ -23,9 +25,10 @@ class YuvFrame:
         self.frame = frame
         bits = frame.format.components[0].bits
         kind = np.dtype(np.uint8 if bits == 8 else np.uint16)
+        stored: Any = frame.planes
         self.planes = [
             np.rot90(np.frombuffer(p, kind).reshape(-1, p.line_size // kind.itemsize)[: p.height, : p.width], turns)
-            for p in frame.planes
+            for p in stored
         ]
         self.peak = 2**bits - 1
         red, blue = LUMA.get(frame.colorspace, BT601)

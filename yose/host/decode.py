@@ -4,10 +4,10 @@ import comfy.model_management as management
 from comfy.sd import VAE
 from torch import Tensor
 
-from ..fusion import fuse_latents, match_colour
-from ..grid import pad_clip
+from ..fusion import block_colours, fuse_latents, match_colour
 from ..masks import Masks
 from .conditioning import KEY, Latent
+from .encode import padded_rgb
 from .progress import Progress
 from .vae import decode_into
 
@@ -23,8 +23,8 @@ def decode_fill(vae: VAE, latent: Latent, images: Tensor, masks: Masks, progress
     if samples.shape != background.shape or core.shape != masks.core.shape or (masks.core & ~core).any():
         raise ValueError("The latent was made for another clip or mask. Give this node what YOSE Encode was given.")
     fused = fuse_latents(samples[0], background[0], core)[None]
-    source = pad_clip(images[..., :3].to(device)).float().clamp(0, 1)
-    fill = source.clone()
+    fill = padded_rgb(images)
+    source = block_colours(fill)
     decode_into(vae, fused, masks.changed | masks.band, fill, progress.tick)
     match_colour(fill, source, masks)
     if not fill.sum().isfinite():

@@ -44,9 +44,14 @@ def fit_reference(reference: Tensor | None, height: int, width: int) -> Tensor |
     return resize(reference[0, ..., :3], (height, width))[None]
 
 
-def model_video(images: Tensor) -> Tensor:
-    """Frames as the VAE takes them: RGB in -1..1, padded, on the compute device."""
-    return pad_clip(images[..., :3].to(management.get_torch_device())).float().clamp(0, 1).mul_(2).sub_(1)
+def padded_rgb(images: Tensor, copy: bool = True) -> Tensor:
+    """Frames as padded float32 RGB in 0..1, on the compute device. Without `copy`, they may be overwritten."""
+    return pad_clip(images[..., :3].to(management.get_torch_device(), torch.float32, copy=copy)).clamp_(0, 1)
+
+
+def model_video(images: Tensor, copy: bool = True) -> Tensor:
+    """The same in -1..1, as the VAE takes them."""
+    return padded_rgb(images, copy).mul_(2).sub_(1)
 
 
 def encode_clip(
@@ -54,17 +59,16 @@ def encode_clip(
 ) -> tuple[Tensor, Tensor]:
     """The 32 conditioning channels of a `model_video`, and the latent of `filled` (of the holed video if None).
 
-    `filled` equals the video outside the block mask. The second half of the conditioning is MiniMax-Remover's
-    mask video, or VACE's reactive video, which is all grey once the object is greyed out.
+    The hole is cut into `video`, which `filled` equals outside the block mask. The second half of the conditioning
+    is MiniMax-Remover's mask video, or VACE's reactive video, which is all grey once the object is greyed out.
     """
-    holed, marked = cut_hole(video, masks, hole)
-    videos = [holed] if filled is None else [holed, filled]
+    marked = cut_hole(video, masks, hole)
+    videos = [video] if filled is None else [video, filled]
     latents = encode_alike(vae, videos, masks.block, lambda done: progress.tick(0.8 * done))
-    del holed, videos
     if family == "vace":
         second, level, blocks = video.new_full((), GREY), GREY, torch.zeros_like(masks.block)
     else:
-        second, level, blocks = torch.where(marked, 1.0, BLACK)[..., None], BLACK, masks.block
+        second, level, blocks = marked.to(torch.int8).mul_(2).sub_(1)[..., None], BLACK, masks.block
     flat = encode_on_flat(vae, second.expand_as(video), level, blocks, lambda done: progress.tick(0.8 + 0.2 * done))
     return torch.cat([latents[0], flat], 1), latents[-1]
 
@@ -91,8 +95,10 @@ def encode(
     video, core, filled = model_video(images), masks.core[None], None
     if masks.selected.float().mean() > NEARLY_ALL:
         core = torch.ones_like(core)  # then nothing reads the background, which saves its encode
+    elif prefilled is None:
+        filled = model_video(prefill(images, masks), copy=False)
     else:
-        filled = model_video(prefill(images, masks) if prefilled is None else prefilled)
+        filled = model_video(prefilled)
         torch.where(masks.block_pixels(video.device)[..., None], filled, video, out=filled)
     condition, background = encode_clip(vae, family, hole, video, filled, masks, progress)
 

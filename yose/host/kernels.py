@@ -11,9 +11,10 @@ from ..sparse import Step
 
 
 def rotate(x: Tensor, freqs: Tensor) -> Tensor:
-    """RoPE as one complex product. On a CPU the host's kernel makes several strided passes instead."""
+    """RoPE as one complex product, which may overwrite `x`. On a CPU the host's kernel makes several strided passes."""
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * torch.complex(freqs[..., 0, 0], freqs[..., 1, 0])).flatten(-2).to(x.dtype)
+    turn = torch.complex(freqs[..., 0, 0], freqs[..., 1, 0])
+    return torch.view_as_real(pairs * turn if x.requires_grad else pairs.mul_(turn)).flatten(-2).to(x.dtype)
 
 
 def make_step(dit: Any, x: Tensor, t: Tensor, text: Tensor | None, freqs: Tensor, options: dict[str, Any]) -> Step:

@@ -11,6 +11,7 @@ from typing import Any
 import comfy.model_management
 import comfy.utils
 from comfy_execution.utils import get_executing_context
+from torch import Tensor
 
 TICKS = 1000
 
@@ -29,6 +30,7 @@ class Progress:
         self.seconds: dict[str, float] = defaultdict(float)
         self.notices: list[str] = []
         self.total = total
+        self.picture: Tensor | None = None  # an IMAGE to show on the node at the end
         self._bar = comfy.utils.ProgressBar(TICKS)
         self._done = self._span = 0.0
 

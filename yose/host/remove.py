@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import comfy.model_management as management
+import torch
 from comfy.model_patcher import ModelPatcher
 from comfy.sd import VAE
 from torch import Tensor
@@ -65,13 +66,18 @@ def _fill_window(
     with progress.stage("masks"):
         masks = window_masks(matte, window, filled)
     with progress.stage("encode", frames * STAGE_SHARES["encode"]):
-        *inputs, _ = encode(job.model, job.vae, images, masks, progress, None, job.positive, job.negative, reference)
+        prompts = job.positive, job.negative
+        positive, negative, latent, _ = encode(job.model, job.vae, images, masks, progress, None, *prompts, reference)
     with progress.stage("sample", frames * STAGE_SHARES["sample"]):
-        latent = sample(job.model, *inputs, job.sampling, progress)
+        latent = sample(job.model, positive, negative, latent, job.sampling, progress)
     with progress.stage("decode", frames * STAGE_SHARES["decode"]):
         fill = decode_fill(job.decode_vae or job.vae, latent, images, masks, progress)
     with progress.stage("frames"):
         write_window(clip, matte, window, fill, job.grain, job.sampling.seed)
+        if progress.picture is None:
+            frame = window.items[len(window.items) // 2][0]
+            before, after = images[frame - window.start].cpu(), resize(clip.read(frame, window.region), window.size)
+            progress.picture = torch.cat([before, after.cpu().float()])[None]
 
 
 def remove(job: Job, clip: Clip, matte: Matte, progress: Progress) -> None:

@@ -166,8 +166,8 @@ def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask:
 def stop_on_nan(step: int, denoised: Tensor) -> None:
     if not denoised.isfinite().all():
         raise RuntimeError(
-            f"The model gave NaN or infinite values at step {step + 1}. Likely causes: fp16 or fp8 overflow (try bf16), "
-            "Sage attention on this card, a LoRA that does not fit, a damaged model file, or NaN in the frames."
+            f"The model gave NaN or infinite values at step {step + 1}. Likely causes: fp16 or fp8 overflow "
+            "(try bf16), Sage attention, a LoRA that does not fit, a damaged model file, or NaN in the frames."
         )
 
 
@@ -185,7 +185,7 @@ def outer_sample(
 ) -> Tensor:
     guider = executor.class_obj
     run = _start(patch, guider, noise.shape, len(sigmas) - 1, noise_mask)
-    if isinstance(run, _SimulatedRun):
+    if isinstance(run, _SimulatedRun) and noise_mask is not None:
         noise_mask = noise_mask * run.selected  # nothing predicts the outer tokens, so they must follow the background
 
     def after_step(step: int, denoised: Tensor, x: Tensor, steps: int) -> None:

@@ -40,7 +40,7 @@ def _unipc(
     """MiniMax-Remover's sampler. The host's `uni_pc` is a different solver."""
     from diffusers import UniPCMultistepScheduler
 
-    scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
+    scheduler: Any = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
     scheduler.set_timesteps(len(sigmas) - 1)
     scheduler.sigmas = sigmas.cpu().clamp_max(LARGEST_SIGMA)
     scheduler.set_begin_index(0)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..dataset import Data, find_clips, stretches
 from ..diffsim import DiffSim
 from ..diffsim_file import save_diffsim
-from ..holes import vace_mask
+from ..holes import Hole, vace_mask
 from ..loss_plot import plot_losses
 from ..masks import Masks
 from ..training import Example, Recipe, Trainer, world
@@ -45,8 +45,8 @@ class Training:
 @torch.no_grad()
 def encode_example(model: ModelPatcher, vae: VAE, images: Tensor, masks: Masks, progress: Progress) -> Example:
     family, video = shape_of(model).family, model_video(images)
-    hole = "block" if family == "minimax" else "pixel"
-    condition, clean = encode_clip(vae, family, hole, video, video, masks, progress)
+    hole: Hole = "block" if family == "minimax" else "pixel"
+    condition, clean = encode_clip(vae, family, hole, video.clone(), video, masks, progress)
     normalise = model.model.process_latent_in
     parts = [normalise(latent.float().cpu()) for latent in condition.chunk(2, 1)]
     if family == "vace":

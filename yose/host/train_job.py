@@ -7,7 +7,6 @@ from pathlib import Path
 import folder_paths
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..loss_plot import plot_losses
 from .patcher import diffsim_folder
@@ -33,8 +32,8 @@ def clips_fingerprint(name: str) -> list[tuple[str, int, float]]:
     return sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime) for entry in entries)
 
 
-def train_and_save(training: Training, prefix: str, progress: Progress) -> tuple[str, Tensor]:
-    """The new file's name under models/yose, and the loss plot as an IMAGE."""
+def train_and_save(training: Training, prefix: str, progress: Progress) -> str:
+    """The new file's name under models/yose. The loss plot is left in `progress`."""
     root = diffsim_folder()
 
     def numbered(number: int) -> Path:
@@ -45,4 +44,5 @@ def train_and_save(training: Training, prefix: str, progress: Progress) -> tuple
     diffsim, losses = train(training, progress)
     path = next(path for path in map(numbered, itertools.count(1)) if not path.exists())
     save_trained(path, diffsim, training)
-    return os.path.relpath(path, root), torch.from_numpy(np.array(plot_losses(losses)))[None] / 255
+    progress.picture = torch.from_numpy(np.array(plot_losses(losses)))[None] / 255
+    return os.path.relpath(path, root)

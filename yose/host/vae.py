@@ -48,7 +48,7 @@ def _loaded(vae: VAE, memory: float) -> Iterator[None]:
 def _encode(vae: VAE, videos: Sequence[Tensor], blocks: Tensor, flat: bool, tick: Tick) -> list[Tensor]:
     base, *edits = videos
     if type(vae.first_stage_model) is not WanVAE:
-        return [vae.encode((video + 1) / 2) for video in (edits if flat else videos)]
+        return [vae.encode((video + 1.0) / 2) for video in (edits if flat else videos)]
     stock = vae.memory_used_encode([1, 3, *videos[-1].shape[:3]], vae.vae_dtype)
     with _loaded(vae, stock * ((not flat) + len(edits) * _box_share(blocks))):
         base, *edits = (video.to(vae.device, vae.vae_dtype).movedim(-1, 0)[None] for video in (base, *edits))

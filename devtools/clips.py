@@ -1,0 +1,34 @@
+"""Write frames as video files, for the demo and the tests."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+
+def write_clip(path: Path, frames: Iterable[Tensor], rate: Fraction | int = 24, pix_fmt: str = "yuv444p") -> Path:
+    """Frames are RGB [H, W, 3] or masks [H, W], in 0..1."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate, {"crf": "8", "preset": "veryfast"})
+        for index, frame in enumerate(frames):
+            rgb = frame if frame.ndim == 3 else frame[..., None].expand(-1, -1, 3)
+            if index == 0:
+                stream.height, stream.width, stream.pix_fmt = *rgb.shape[:2], pix_fmt
+            pixels = (rgb.float() * 255).round().byte().contiguous().numpy()
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode(None))
+    return path
+
+
+def folder_frames(folder: Path) -> Iterable[Tensor]:
+    """The pictures in a folder as RGB in 0..1, in the order of their numbers."""
+    paths = [p for p in folder.iterdir() if p.suffix.lower() in (".png", ".jpg", ".jpeg") and p.name[0] != "."]
+    if not paths:
+        raise SystemExit(f"{folder} holds no PNG or JPEG frames.")
+    for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
+        yield torch.from_numpy(np.array(Image.open(path).convert("RGB"))) / 255
