@@ -1,0 +1,37 @@
+"""Run one benchmark: `python -m benchmarks [name] [options]`."""
+
+import argparse
+import importlib
+import logging
+import sys
+
+import torch
+
+from devtools.host import import_host
+
+NAMES = ("step", "vae", "job", "vace", "long", "train", "quality", "ablation")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    name = arguments.pop(0) if arguments and not arguments[0].startswith("-") else NAMES[0]
+    if name not in NAMES:
+        raise SystemExit(f"The benchmarks are {', '.join(NAMES)}.")
+    import_host()
+    logging.getLogger().setLevel(logging.ERROR)
+    from .measure import hardware
+
+    benchmark = importlib.import_module(f"benchmarks.{name}")
+    parser = argparse.ArgumentParser(f"dev.py bench {name}", description=benchmark.__doc__)
+    parser.add_argument("--bf16", action="store_true", help="run the DiT in bfloat16, not in the host's choice of type")
+    if hasattr(benchmark, "options"):
+        benchmark.options(parser)
+    args = parser.parse_args(arguments)
+    host = importlib.import_module("comfy.cli_args").args
+    host.bf16_unet = args.bf16
+    print(f"{name}: {hardware()}, torch {torch.__version__}", flush=True)
+    benchmark.main(args)
+
+
+if __name__ == "__main__":
+    main()
