@@ -5,9 +5,9 @@ import shutil
 import comfy.sample
 import pytest
 import torch
-from golden.seeded_weights import diffsim, minimax
 
 from devtools.pack import run_node
+from golden.seeded_weights import diffsim, minimax
 from support import WAN, error, golden, load_weights, minimax_inputs, minimax_velocity, patch_with, selected_latents
 from yose.host import encode
 from yose.host.conditioning import KEY

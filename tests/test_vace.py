@@ -288,6 +288,11 @@ def test_a_reference_image_steers_the_fill(vace, vae):
     assert not torch.equal(result, run_node("YOSERemove", **inputs)[0])
 
 
+def test_a_dense_run_says_so_on_our_node(vace, vae):
+    inputs = {"model": patch_model(vace, None), "vae": vae, "images": IMAGES, "mask": torch.ones(SHAPE), **PROMPTS}
+    assert "Running dense" in run_node("YOSERemove", **inputs, steps=1).ui["text"][0]
+
+
 def test_vace_needs_a_prompt(vace, vae):
     with pytest.raises(ValueError, match="prompt"):
         run_node("YOSERemove", model=vace, vae=vae, images=IMAGES, mask=MASK)

@@ -117,14 +117,15 @@ class StreamedClip:
             raise ValueError(f"{video.name} has an alpha channel, which would be lost. Use YOSE Remove Object.")
         self._output = stack.enter_context(av.open(str(target), "w", format="mp4"))
         self._output.metadata.update(self._source.metadata)
-        self._stream = self._add_video(source, _encodable(first), first.rotation)
+        self._stream = self._add_video(source, first)
         self._period = round(1 / (self._stream.codec_context.framerate * source.time_base))
         self._durations: dict[int, int] = {}  # by timestamp; the encoder does not pass them on
         self._sounds = {
             sound.index: self._add_sound(sound) for sound in self._source.streams.audio if sound.codec_context
         }
 
-    def _add_video(self, source: Any, first: av.VideoFrame, rotation: int) -> Any:
+    def _add_video(self, source: Any, decoded: av.VideoFrame) -> Any:
+        first = _encodable(decoded)
         deep = first.format.components[0].bits > 10
         options = {"crf": QUALITY, **({"x265-params": "log-level=error"} if deep else {})}
         stream = self._output.add_stream(
@@ -135,10 +136,12 @@ class StreamedClip:
         stream.thread_type = "AUTO"
         if source.sample_aspect_ratio:
             stream.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
-        for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
-            setattr(stream.codec_context, tag, getattr(first, tag))
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.colorspace, stream.color_range = first.colorspace, first.color_range
+        stream.color_primaries, stream.color_trc = source.color_primaries, source.color_trc
+        if decoded.rotation:
+            if not hasattr(stream, "set_display_matrix"):
+                raise ValueError(f"{self.video.name} is rotated, and keeping that needs PyAV 18. Update the `av` package.")
+            stream.set_display_matrix(np.frombuffer(bytes(decoded.side_data["DISPLAYMATRIX"]), np.int32).tolist())
         return stream
 
     def _add_sound(self, sound: Any) -> Any:

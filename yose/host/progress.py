@@ -6,6 +6,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import comfy.model_management
@@ -14,11 +15,19 @@ from comfy_execution.utils import get_executing_context
 from torch import Tensor
 
 TICKS = 1000
+_running: "ContextVar[Progress | None]" = ContextVar("yose_progress", default=None)
 
 
 def notify(text: str) -> None:
-    """Show a line on the running node, and log it."""
-    logging.info("YOSE: %s", text)
+    """Log a notice and show it on the running node: with the job's other notices, if the node is one of ours."""
+    if progress := _running.get():
+        progress.notice(text)
+    else:
+        logging.info("YOSE: %s", text)
+        _show(text)
+
+
+def _show(text: str) -> None:
     if context := get_executing_context():  # there is none in a script, which has no server either
         sys.modules["server"].PromptServer.instance.send_progress_text(text, context.node_id)
 
@@ -37,7 +46,11 @@ class Progress:
     @contextlib.contextmanager
     def stage(self, name: str, units: float = 0.0) -> Iterator[None]:
         start, self._span = time.perf_counter(), units
-        yield
+        token = _running.set(self)
+        try:
+            yield
+        finally:
+            _running.reset(token)
         self.tick(1.0)
         self._done += units
         self.seconds[name] += time.perf_counter() - start
@@ -50,7 +63,8 @@ class Progress:
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
-            notify(" ".join(self.notices))
+            logging.info("YOSE: %s", text)
+            _show(" ".join(self.notices))
 
     def finish(self) -> str:
         """Show and return the notices with the time of each stage."""
