@@ -6,6 +6,7 @@ from collections import defaultdict
 from unittest import mock
 
 from miniature.diffsim import fit
+from miniature.dit import SHIFT
 from miniature.evaluate import fill_psnr, load_miniature
 from miniature.examples import make_examples
 from yose.diffsim import DiffSim
@@ -31,9 +32,9 @@ def main(args: argparse.Namespace) -> None:
         return fill_psnr(patch_model(model, diffsim.requires_grad_(False)), vae, args.scenes, seed=seed)
 
     for seed in SEEDS:
-        scores["untrained"].append(score(DiffSim(shape_of(model), "paper"), seed))
+        scores["untrained"].append(score(DiffSim(shape_of(model), "paper", SHIFT), seed))
         for name, mix in MIXES.items():
-            diffsim = DiffSim(shape_of(model), "paper")
+            diffsim = DiffSim(shape_of(model), "paper", SHIFT)
             if mix is not None:
                 diffsim.G.requires_grad_(False).fill_(mix)
                 diffsim.S.data.zero_()  # one input at its own size

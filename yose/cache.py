@@ -12,7 +12,7 @@ from torch import Tensor
 from .bvi import Selection
 from .sparse import Context, Embedding, keys_values
 
-# One condition's attention inputs [B, N - shortest, C], by stream and row. They are half the size of keys and values.
+# One condition's normalised block inputs [B, N - shortest, C], by stream and row: half the size of keys and values.
 Store = dict[tuple[int, int], Tensor]
 AUTO = "auto"
 
@@ -50,14 +50,16 @@ class Cached:
         return modulation
 
     def attend(self, row: int, block: Any, h: Tensor, shift: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        n = torch.addcmul(shift, block.norm1(h), 1 + scale)
+        normal = block.norm1(h)
         first, length, batch = self.selection.shortest, h.shape[1], len(h) // len(self.stores)
         if self.record:
-            for store, part in zip(self.stores, n.split(batch), strict=True):
+            for store, part in zip(self.stores, normal.split(batch), strict=True):
                 store[self.index, row] = part[:, first:].to(self.device, copy=True)
-            return n, *keys_values(block.self_attn, n)
-        every = n.new_empty(len(n), self.selection.total, n.shape[2])
-        for place, store in enumerate(self.stores):
-            every[place * batch : (place + 1) * batch, first:].copy_(store[self.index, row], non_blocking=True)
-        every[:, :length] = torch.where(self.selection.weight > 0, n, every[:, :length])
-        return n, *keys_values(block.self_attn, every)
+            every = normal
+        else:
+            every = normal.new_empty(len(h), self.selection.total, h.shape[2])
+            for place, store in enumerate(self.stores):
+                every[place * batch : (place + 1) * batch, first:].copy_(store[self.index, row], non_blocking=True)
+            every[:, :length] = torch.where(self.selection.weight > 0, normal, every[:, :length])
+        n = every.mul_(1 + scale).add_(shift)  # with this step's modulation, on the cached tokens too
+        return n[:, :length], *keys_values(block.self_attn, n)

@@ -1,0 +1,1 @@
+"""The miniature: a test and demo model, and the scripts that train it. Not published."""
