@@ -20,7 +20,9 @@ MASKS_PER_SCENE = 3
 
 
 @torch.no_grad()
-def make_examples(weights: dict[str, torch.Tensor], groups: int, hole: Hole, seed: int, shape: tuple[int, int, int] = SHAPE) -> list[Example]:
+def make_examples(
+    weights: dict[str, torch.Tensor], groups: int, hole: Hole, seed: int, shape: tuple[int, int, int] = SHAPE
+) -> list[Example]:
     rng, examples = random.Random(seed), []
     vae = empty_vae().bfloat16()
     vae.load_state_dict(weights)

@@ -12,7 +12,8 @@ from miniature.scenes import scene, with_object
 from support import square
 from yose.clip import TensorClip
 from yose.cuts import find_cuts
-from yose.fusion import block_colours, fuse_latents, match_colour
+from yose.colour import block_colours, match_colour
+from yose.fusion import fuse_latents
 from yose.grid import enlarge
 from yose.mask_input import MaskFrames, MaskSettings, describe, read_mask
 from yose.masks import OPAQUE, dilate, embed
@@ -102,6 +103,19 @@ def test_a_perfect_prediction_comes_through_colour_match(cast):
     decoded = plate + cast * torch.tensor([1, -1, 0.5])
     match_colour(decoded, block_colours(with_object(plate, mask > 0)), embed(matte))
     assert (decoded - plate)[matte > 0].abs().max() < 1 / 255
+
+
+@pytest.mark.parametrize(
+    ("hidden", "seen_later", "kept"), [(0.03, False, False), (0.03, True, True), (0.3, False, True)]
+)
+def test_on_a_plain_wall_bias_is_removed_and_content_is_kept(hidden, seen_later, kept):
+    wall = torch.linspace(0.3, 0.5, 96).view(1, 1, -1, 1).expand(5, 96, -1, 3)
+    mask = square(5, 96, 96, 24, 24, 48)
+    mask[4] *= not seen_later
+    predicted, matte = wall + hidden * square(5, 96, 96, 24, 24, 48)[..., None], matte_of(mask, grow=0).frames()
+    decoded = predicted.clone()
+    match_colour(decoded, block_colours(with_object(predicted, mask > 0)), embed(matte))
+    assert (decoded - (predicted if kept else wall))[:4, 40:56, 40:56].abs().max() < 1 / 255
 
 
 def cuts_of(frames, mask=None):

@@ -19,6 +19,7 @@ class Masks:
     pixel: Tensor  # [T, H, W] what is removed
     block: Tensor  # [T, H/8, W/8] blocks that hold a masked pixel
     changed: Tensor  # [T, H/8, W/8] blocks that the matte reaches, feather included
+    original: Tensor  # [T, H/8, W/8] blocks of source alone: no hole, and no earlier window's fill
     core: Tensor  # [(T+3)/4, H/16, W/16] tokens that hold a masked pixel
 
     @property
@@ -29,7 +30,7 @@ class Masks:
     @property
     def band(self) -> Tensor:
         """The blocks just outside the block mask, where colour is measured."""
-        return dilate(self.block) & ~self.block
+        return dilate(self.block) & self.original
 
     def block_pixels(self, device: torch.device) -> Tensor:
         """The block mask at pixel size, [T, H, W]."""
@@ -52,13 +53,17 @@ def _blocks(pixels: Tensor) -> Tensor:
     return rows.unflatten(1, (-1, BLOCK)).any(2)
 
 
-def embed(matte: Tensor) -> Masks:
-    """Embed a uint8 matte [T, H, W] of any size, which is `OPAQUE` on the pixel mask."""
+def embed(matte: Tensor, earlier: Tensor | None = None) -> Masks:
+    """Embed a uint8 matte [T, H, W] of any size, which is `OPAQUE` on the pixel mask.
+
+    `earlier` is the matte of what earlier windows filled in these frames.
+    """
     matte = pad_clip(matte)
     pixel = matte == OPAQUE
     block = _blocks(pixel)
     latent = torch.cat([block[:1], block[1:].unflatten(0, (len(block) // STRIDE, STRIDE)).any(1)])
-    return Masks(pixel, block, _blocks(matte), pool_tokens(latent))
+    original = ~block if earlier is None else ~(block | _blocks(pad_clip(earlier)))
+    return Masks(pixel, block, _blocks(matte), original, pool_tokens(latent))
 
 
 def resize_mask(mask: Tensor, size: tuple[int, int]) -> Tensor:

@@ -96,9 +96,8 @@ def find_spots(mask: np.ndarray, protect: np.ndarray | None, grow: int, feather:
     padded = np.pad(mask, [(0, -side % TOKEN) for side in mask.shape])
     rows = padded.reshape(-1, TOKEN, padded.shape[1]).max(1)
     cells = rows.reshape(len(rows), -1, TOKEN).max(2)
-    margin = grow + max(feather, TOKEN)  # room for the colour band too, so that it never meets another spot's fill
     spots = []
-    for box in disjoint(box.finer(TOKEN).grown(margin) & frame for box in find_boxes(cells)):
+    for box in disjoint(box.finer(TOKEN).grown(grow + feather) & frame for box in find_boxes(cells)):
         allowed = np.ones(box.size, bool) if protect is None else ~protect[box.slices]
         pixel = grow_disc(mask[box.slices], grow) & allowed
         if pixel.any():

@@ -140,7 +140,9 @@ class StreamedClip:
         stream.color_primaries, stream.color_trc = source.color_primaries, source.color_trc
         if decoded.rotation:
             if not hasattr(stream, "set_display_matrix"):
-                raise ValueError(f"{self.video.name} is rotated, and keeping that needs PyAV 18. Update the `av` package.")
+                raise ValueError(
+                    f"{self.video.name} is rotated, and keeping that needs PyAV 18. Update the `av` package."
+                )
             stream.set_display_matrix(np.frombuffer(bytes(decoded.side_data["DISPLAYMATRIX"]), np.int32).tolist())
         return stream
 

@@ -43,11 +43,11 @@ def read_window(clip: Clip, window: Window, device: torch.device) -> Tensor:
 
 def window_masks(matte: Matte, window: Window, filled: Collection[Item] = ()) -> Masks:
     """The masks of every object in the window that is not `filled` yet."""
-    frames = []
-    for frame in range(window.start, window.stop):
-        spots = [spot for index, spot in enumerate(matte.spots[frame]) if (frame, index) not in filled]
-        frames.append(resize_mask(paint(spots, window.region), window.size))
-    return embed(torch.stack(frames))
+    mattes = torch.zeros(2, window.stop - window.start, *window.size, dtype=torch.uint8)
+    for frame, done in itertools.product(range(window.start, window.stop), (False, True)):
+        if spots := [spot for index, spot in enumerate(matte.spots[frame]) if ((frame, index) in filled) == done]:
+            mattes[int(done), frame - window.start] = resize_mask(paint(spots, window.region), window.size)
+    return embed(*mattes)
 
 
 def _grain(clip: Clip, matte: Matte, window: Window, fill: Tensor) -> Tensor:

@@ -4,7 +4,8 @@ import comfy.model_management as management
 from comfy.sd import VAE
 from torch import Tensor
 
-from ..fusion import block_colours, fuse_latents, match_colour
+from ..colour import block_colours, match_colour
+from ..fusion import fuse_latents
 from ..masks import Masks
 from .conditioning import KEY, Latent
 from .encode import padded_rgb
