@@ -59,8 +59,8 @@ def our_vae(masks: Masks, background: bool = True) -> tuple[float, float]:
     video, tile = _video(*masks.pixel.shape), _video(len(masks.pixel), FLAT_TILE, FLAT_TILE)
 
     def encode() -> None:
-        encode_edits(_vae(), video, [video] * background, masks.block, True, lambda done: None)
-        encode_edits(_vae(), tile, [video], masks.block, False, lambda done: None)
+        encode_edits(_vae(), video, [video] * background, masks.block, True, video.dtype, lambda done: None)
+        encode_edits(_vae(), tile, [video], masks.block, False, video.dtype, lambda done: None)
 
     latent = _latent(*masks.pixel.shape)
     return _count(encode, True), _count(lambda: list(decode_blocks(_vae(), latent, masks.changed | masks.band)), True)

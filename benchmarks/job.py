@@ -1,10 +1,12 @@
 """The whole job, from frames to frames, four ways at equal steps.
 
 On a CPU the clip keeps its size and the models shrink by the same factor of about 60: one DiT block of the 30 for 6
-steps of the 12, and a VAE 12 channels wide instead of 96. FLOPs are always those of the full-size job at 12 steps.
+steps of the 12, and a VAE 12 channels wide instead of 96. A run whose steps are all dense does one, which is counted six
+times. FLOPs are always those of the full-size job at 12 steps.
 """
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 import torch
@@ -93,8 +95,12 @@ def main(args: argparse.Namespace) -> None:
                 times[case.name][name] = dense_times[case.mask.shape]  # its work does not depend on the mask
             elif case.name != "100%" or name in ("dense", "ours"):
                 stages = recipes.Stages()
+                all_dense = name in ("dense", "crop") or case.name == "100%"
+                repeats = models.steps if all_dense and models.steps < FULL_STEPS else 1
                 with measure() as total:
-                    results[name] = recipe(models, case, stages)
+                    results[name] = recipe(dataclasses.replace(models, steps=models.steps // repeats), case, stages)
+                total.seconds += (repeats - 1) * stages.seconds["sample"]
+                stages.seconds["sample"] *= repeats
                 parts = [stages.seconds[stage] for stage in STAGES]
                 work = " + ".join(f"{count:.0f}" for count in _flops(name, masks))
                 row(case.name, name, *parts, total.seconds - sum(parts), total.seconds, total.peak / GB, work)

@@ -38,8 +38,11 @@ def editor(url: str) -> Iterator[Page]:
 
 
 def api_form(page: Page) -> dict[str, Any]:
-    """What the editor would submit for the open graph."""
-    return page.evaluate("async () => (await app.graphToPrompt()).output")
+    """What the editor would submit for the open graph, less the players that it adds once a video has loaded."""
+    prompt = page.evaluate("async () => (await app.graphToPrompt()).output")
+    for node in prompt.values():
+        node["inputs"].pop("video-preview", None)
+    return prompt
 
 
 def main() -> None:

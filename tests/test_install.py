@@ -99,5 +99,5 @@ def test_only_diffusers_is_added_to_the_hosts_requirements():
 
 
 def test_imports_run_one_way():
-    host = re.compile(r"^(from|import) (comfy|folder_paths|latent_preview|\.host|\.\.nodes)", re.M)
+    host = re.compile(r"^(from|import) (comfy\w*|folder_paths|latent_preview|\.host|\.\.nodes)\b", re.M)
     assert [path.name for path in (ROOT / "yose").glob("*.py") if host.search(path.read_text())] == []

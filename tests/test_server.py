@@ -268,7 +268,7 @@ def test_a_template_opens_from_the_browser_and_runs(template, page, url, base):
     opened = {node["id"]: node for node in page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize().nodes))")}
     for node in stored:
         if node["type"].startswith("YOSE"):
-            assert opened[node["id"]].get("widgets_values") == node.get("widgets_values")
+            assert opened[node["id"]].get("widgets_values", []) == node.get("widgets_values", [])
     assert api_form(page) == json.loads((template.parent / "api" / template.name).read_text()), "run dev.py workflows"
 
     if template.stem not in NEEDS_OTHER_MODELS:

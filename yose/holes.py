@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from .boxes import around, find_boxes, whole
 from .grid import BLOCK, STRIDE
 from .masks import Masks
 
@@ -17,12 +18,14 @@ def cut_hole(video: Tensor, masks: Masks, hole: Hole) -> Tensor:
     "pixel" greys the pixel mask. "block" fills the block mask with the mean colour of that greyed frame.
     """
     pixel = masks.pixel.to(video.device)
-    video.masked_fill_(pixel[..., None], 0)
+    boxes = find_boxes(masks.block.any(0).numpy()) or [whole(0, 0)]
+    rows, cols = around(boxes).finer(BLOCK).slices
+    crop = video[:, rows, cols].masked_fill_(pixel[:, rows, cols, None], 0)
     if hole == "pixel":
         return pixel
     block = masks.block_pixels(video.device)
     colour = video.sum(1, keepdim=True).sum(2, keepdim=True) / pixel[0].numel()
-    torch.where(block[..., None], colour, video, out=video)
+    torch.where(block[:, rows, cols, None], colour, crop, out=crop)
     return block
 
 

@@ -3,13 +3,14 @@
 Weights are reached only by calling their modules, so LoRAs, fp8 and offloading keep working.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
 
 from .bvi import Selection
 from .grid import CHANNELS, PATCH, from_head, to_tokens
@@ -72,6 +73,13 @@ def sparse_block(block: Any, row: int, h: Tensor, time: Tensor, freqs: Tensor, c
     return torch.addcmul(h, block.ffn(torch.addcmul(shift2, block.norm2(h), 1 + scale2)), gate2)
 
 
+def _keep(state: torch.Size, _: Any, op: Any, *args: Any, **kwargs: Any) -> CheckpointPolicy:
+    """Gradient checkpointing keeps costly results no larger than the state [B, L, C], and computes the rest again."""
+    linear = op is torch.ops.aten.addmm.default and len(args[1]) * args[2].shape[1] == state.numel()
+    costly = linear or "scaled_dot_product" in op.__name__
+    return CheckpointPolicy.MUST_SAVE if costly else CheckpointPolicy.PREFER_RECOMPUTE
+
+
 def _patch_embed(layer: Any, raw: Tensor) -> Tensor:
     """Run a patch embedding on loose tokens, laid out as a strip one token wide."""
     strip = raw[..., : layer.in_channels * PATCH**2].float().unflatten(2, (-1, PATCH, PATCH)).transpose(1, 2)
@@ -108,7 +116,9 @@ def sparse_forward(
 
     def run(block: Any, row: int, h: Tensor, context: Context) -> Tensor:
         if torch.is_grad_enabled():
-            return checkpoint(sparse_block, block, row, h, time, freqs, context, step, use_reentrant=False)
+            keep = functools.partial(create_selective_checkpoint_contexts, functools.partial(_keep, h.shape))
+            inputs = block, row, h, time, freqs, context, step
+            return checkpoint(sparse_block, *inputs, use_reentrant=False, context_fn=keep)
         return sparse_block(block, row, h, time, freqs, context, step)
 
     h, main = begin(0, [x, *(control[:, :CHANNELS] for control, _ in controls[:1])], embed_main)

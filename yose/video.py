@@ -134,6 +134,7 @@ class StreamedClip:
         stream.width, stream.height, stream.pix_fmt = first.width, first.height, first.format.name
         stream.time_base = stream.codec_context.time_base = source.time_base
         stream.thread_type = "AUTO"
+        stream.codec_context.max_b_frames = 0  # reordered frames would make MP4 misstate a variable rate's durations
         if source.sample_aspect_ratio:
             stream.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
         stream.colorspace, stream.color_range = first.colorspace, first.color_range

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .boxes import whole
-from .clip import Clip
+from .clip import Clip, TensorClip
 from .grain import missing_grain, noise_covariance
 from .masks import OPAQUE, Masks, embed, resize_mask
 from .matte import Matte, paint
@@ -34,7 +34,9 @@ def resize(frame: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def read_window(clip: Clip, window: Window, device: torch.device) -> Tensor:
-    """The window's frames as the model sees them, [T, h, w, 3]. Earlier windows' fills are already in them."""
+    """The window's frames as the model sees them, [T, h, w, 3]. Earlier fills are in them; it may be a view of the clip."""
+    if isinstance(clip, TensorClip) and window.scale == 1:
+        return clip.images[window.start : window.stop, window.region.slices[0], window.region.slices[1], :3].to(device)
     images = torch.empty(window.stop - window.start, *window.size, 3, device=device)
     for image, frame in zip(images, range(window.start, window.stop), strict=True):
         image.copy_(resize(clip.read(frame, window.region).to(device), window.size))

@@ -12,9 +12,11 @@ from typing import Any
 import comfy.model_management
 import comfy.utils
 from comfy_execution.utils import get_executing_context
+from PIL import Image
 from torch import Tensor
 
 TICKS = 1000
+PREVIEW_SIZE = 1024
 _running: "ContextVar[Progress | None]" = ContextVar("yose_progress", default=None)
 
 
@@ -68,6 +70,8 @@ class Progress:
 
     def finish(self) -> str:
         """Show and return the notices with the time of each stage."""
+        if self.picture is not None:  # the editor keeps showing the last preview
+            self.tick(0, ("JPEG", Image.fromarray((self.picture[0].clamp(0, 1) * 255).byte().numpy()), PREVIEW_SIZE))
         self.notice("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.seconds.items()) + ".")
         return " ".join(self.notices)
 

@@ -73,11 +73,13 @@ def _fill_window(
     with progress.stage("decode", frames * STAGE_SHARES["decode"]):
         fill = decode_fill(job.decode_vae or job.vae, latent, images, masks, progress)
     with progress.stage("frames"):
+        frame = window.items[len(window.items) // 2][0]
+        before = images[frame - window.start].to("cpu", torch.float32, copy=True)
         write_window(clip, matte, window, fill, job.grain, job.sampling.seed)
         if progress.picture is None:
-            frame = window.items[len(window.items) // 2][0]
-            before, after = images[frame - window.start].cpu(), resize(clip.read(frame, window.region), window.size)
-            progress.picture = torch.cat([before, after.cpu().float()])[None]
+            progress.picture = torch.cat([before, resize(clip.read(frame, window.region), window.size).to(before)])[
+                None
+            ]
 
 
 def remove(job: Job, clip: Clip, matte: Matte, progress: Progress) -> None:

@@ -23,10 +23,8 @@ from .conditioning import Conditioning
 from .encode import check_inputs, encode_clip, model_video
 from .frozen import frozen
 from .models import shape_of
-from .progress import Progress, explain_memory
+from .progress import PREVIEW_SIZE, Progress, explain_memory
 from .sampling import VACE_SHIFT
-
-PREVIEW_SIZE = 640
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ def _encode(vae: VAE, videos: Sequence[Tensor], blocks: Tensor, flat: bool, tick
         return [vae.encode((video + 1.0) / 2) for video in (edits if flat else videos)]
     stock = vae.memory_used_encode([1, 3, *videos[-1].shape[:3]], vae.vae_dtype)
     with _loaded(vae, stock * ((not flat) + len(edits) * _box_share(blocks))):
-        base, *edits = (video.to(vae.device, vae.vae_dtype).movedim(-1, 0)[None] for video in (base, *edits))
-        latents = encode_edits(vae.first_stage_model, base, edits, blocks, not flat, tick)
+        base, *edits = (video.to(vae.device).movedim(-1, 0)[None] for video in (base, *edits))
+        latents = encode_edits(vae.first_stage_model, base, edits, blocks, not flat, vae.vae_dtype, tick)
     return [latent.to(vae.output_device, vae.vae_output_dtype()) for latent in latents]
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..boxes import Box, disjoint, whole
 from ..grid import BLOCK
-from ..pieces import Piece, chunk_boxes, chunks, paste, stretch
+from ..pieces import Piece, assemble, chunk_boxes, chunks, paste, stretch
 from .vae_layers import Cache, Layer, each, memory_format
 
 FLAT_TILE = 96  # the fine layers feel an edge from 40 pixels away, so this tile's centre feels none
@@ -27,7 +27,10 @@ class _Chunk(NamedTuple):
 
 
 def _edited(base: Tensor, frame: Box, box: Box, pieces: Sequence[Piece]) -> Tensor:
-    return paste(stretch(base, frame, box).clone(memory_format=memory_format(base.device)), box, pieces)
+    layout = memory_format(base.device)
+    if any(piece.box & box == box for piece in pieces):
+        return assemble(box, pieces, layout).to(base.dtype)
+    return paste(stretch(base, frame, box).clone(memory_format=layout), box, pieces)
 
 
 def _through(layer: Layer, stream: Iterator[_Chunk], changed: list[list[Box]]) -> Iterator[_Chunk]:
@@ -87,12 +90,13 @@ def encode_edits(
     edits: Sequence[Tensor],
     blocks: Tensor,
     with_base: bool,
+    dtype: torch.dtype,
     tick: Callable[[float], None],
 ) -> list[Tensor]:
     """The latents of `base` (if wanted) and of each edit, as `model.encode` gives them.
 
-    Videos are [1, 3, T, H, W] in -1..1. Edits equal the base outside `blocks` [T, H/8, W/8]. A flat base, one colour
-    throughout, may be a tile of `FLAT_TILE` pixels in place of the frame.
+    Videos are [1, 3, T, H, W] in -1..1, and are cast to `dtype` piece by piece. Edits equal the base outside `blocks`
+    [T, H/8, W/8]. A flat base, one colour throughout, may be a tile of `FLAT_TILE` pixels in place of the frame.
     """
     encoder, layout = model.encoder, memory_format(base.device)
     split = 1 + max(index for index, module in enumerate(encoder.downsamples) if isinstance(module, Resample))
@@ -107,7 +111,7 @@ def encode_edits(
         ):
             tick(index / len(changed))
             pieces = [[Piece(pixels, values).crop(box) for box in boxes] for values in rest]
-            yield _Chunk(pixels, first.contiguous(memory_format=layout), pieces)
+            yield _Chunk(pixels, first.to(dtype).contiguous(memory_format=layout), pieces)
 
     stream = source(changed)
     for layer in fine:
