@@ -20,8 +20,8 @@ SEEDS = (0, 1, 2)
 
 
 def options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scenes", type=int, default=9)
-    parser.add_argument("--steps", type=int, default=150)
+    parser.add_argument("--scenes", type=int, default=6)
+    parser.add_argument("--steps", type=int, default=100)
 
 
 def main(args: argparse.Namespace) -> None:

@@ -1,8 +1,8 @@
 """The whole job, from frames to frames, four ways at equal steps.
 
 On a CPU the clip keeps its size and the models shrink by the same factor of about 60: one DiT block of the 30 for 6
-steps of the 12, and a VAE 12 channels wide instead of 96. A run whose steps are all dense does one, which is counted six
-times. FLOPs are always those of the full-size job at 12 steps.
+steps of the 12, and a VAE 12 channels wide instead of 96. A run whose steps are all dense does one, and counts it
+six times. FLOPs are always those of the full-size job at 12 steps.
 """
 
 import argparse

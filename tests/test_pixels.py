@@ -11,8 +11,8 @@ from scipy import ndimage
 from miniature.scenes import scene, with_object
 from support import square
 from yose.clip import TensorClip
-from yose.cuts import find_cuts
 from yose.colour import block_colours, match_colour
+from yose.cuts import find_cuts
 from yose.fusion import fuse_latents
 from yose.grid import enlarge
 from yose.mask_input import MaskFrames, MaskSettings, describe, read_mask

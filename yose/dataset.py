@@ -38,7 +38,7 @@ def find_clips(folder: Path, frames: int, skipped: Callable[[str], None]) -> dic
     clips, reasons = {}, []
     for path in sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".")):
         try:
-            length = sum(1 for _ in VideoFile(str(path)).frames())
+            length = VideoFile(str(path)).shape[0]
         except (ValueError, av.FFmpegError):
             reasons.append(f"{path.name} (unreadable)")
             continue

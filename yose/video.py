@@ -1,6 +1,7 @@
 """Stream a video file through an edit, holding one window of frames in their own YUV form."""
 
 import contextlib
+import functools
 import io
 import itertools
 from collections import deque
@@ -17,6 +18,7 @@ from torch import Tensor
 
 from .boxes import Box
 from .cuts import sampling_stride
+from .limits import check_clip
 from .mask_input import MaskFrames
 from .yuv import YuvFrame
 
@@ -64,14 +66,17 @@ class VideoFile:
                 elif frame.time > self.start:
                     return
 
+    @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
-        """Frames, height and width as displayed. Frames are counted from packets, without decoding them."""
-        if (first := next(self.frames(), None)) is None:
+        """Frames, height and width as displayed. Only decoding gives a true count: headers and packets can differ."""
+        frames = self.frames()
+        if (first := next(frames, None)) is None:
             raise ValueError(f"{self.name} has no frames.")
+        size = (first.width, first.height) if _turns(first) % 2 else (first.height, first.width)
         with self.open() as container:
-            packets = container.demux(video=0)
-            count = sum(p.size > 0 and not p.is_discard and self._holds(p.pts, p.time_base) for p in packets)
-        return (count, first.width, first.height) if _turns(first) % 2 else (count, first.height, first.width)
+            stated = 0 if self.start or self.duration else container.streams.video[0].frames
+        check_clip(max(stated, 1), *size)
+        return 1 + sum(1 for _ in frames), *size
 
     def rgb(self, shrink: int = 1, frames: slice = slice(None)) -> Iterator[np.ndarray]:
         """Upright uint8 frames [H, W, 3]."""
@@ -82,7 +87,7 @@ class VideoFile:
     def as_mask(self) -> MaskFrames:
         """The brightest channel of each frame, so that a red mask counts like a white one."""
         brightest = (np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]) for rgb in self.rgb())
-        return MaskFrames(self.shape()[0], map(np.ascontiguousarray, brightest))
+        return MaskFrames(self.shape[0], map(np.ascontiguousarray, brightest))
 
 
 def _turns(frame: av.VideoFrame) -> int:
@@ -107,7 +112,7 @@ class StreamedClip:
     """A `Clip` that decodes as far as it is read, and encodes to `target` as far as it is released."""
 
     def __init__(self, video: VideoFile, target: Path, stack: contextlib.ExitStack) -> None:
-        self.video, self.shape = video, video.shape()
+        self.video, self.shape = video, video.shape
         self._source = stack.enter_context(video.open())
         self._decoded = stack.enter_context(contextlib.closing(video.frames()))
         self._held: deque[YuvFrame] = deque()

@@ -34,7 +34,7 @@ def resize(frame: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def read_window(clip: Clip, window: Window, device: torch.device) -> Tensor:
-    """The window's frames as the model sees them, [T, h, w, 3]. Earlier fills are in them; it may be a view of the clip."""
+    """The window's frames as the model sees them, [T, h, w, 3]. Earlier fills are in them. It may be a view."""
     if isinstance(clip, TensorClip) and window.scale == 1:
         return clip.images[window.start : window.stop, window.region.slices[0], window.region.slices[1], :3].to(device)
     images = torch.empty(window.stop - window.start, *window.size, 3, device=device)

@@ -42,7 +42,7 @@ def remove_from_video(
         images, _ = remove_from_images(job, parts.images, frames, progress)
         parts = Types.VideoComponents(images=images, audio=parts.audio, frame_rate=parts.frame_rate)
         return InputImpl.VideoFromComponents(parts, bit_depth=video.get_bit_depth())
-    matte = job.read_mask(frames, file.shape(), progress)
+    matte = job.read_mask(frames, file.shape, progress)
     if matte.empty:
         return video
     target = Path(folder_paths.get_temp_directory()) / f"yose_{uuid.uuid4().hex}.mp4"
