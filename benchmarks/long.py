@@ -31,7 +31,7 @@ def _frames(count: int, size: tuple[int, int], side: int) -> Iterator[tuple[Tens
         yield with_object(plate, mask)[0], mask[0]
 
 
-def _run(node: str, count: int, size: tuple[int, int], side: int, bf16: bool) -> tuple[float, float, float]:
+def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, bf16: bool) -> tuple[float, float, float]:
     """Seconds, seconds in the model, and peak bytes beyond the node's input and output."""
     import_host()
     import folder_paths
@@ -54,7 +54,10 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, bf16: bool) ->
             images, mask = torch.empty(count, *size, 3), torch.empty(count, *size)
             for index, pair in enumerate(_frames(count, size, side)):
                 images[index], mask[index] = pair
-            inputs, output = {"images": images, "mask": mask}, images.nbytes + mask.nbytes
+            inputs, output = (
+                {"images": images, "mask": mask},
+                images.nbytes,
+            )  # the matte is made last, and is mostly untouched pages
         else:
             inputs, output = {}, 0
             for index, name in enumerate(("video", "mask_video")):
@@ -63,26 +66,32 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, bf16: bool) ->
                     str(write_clip(Path(scratch) / f"{name}.mp4", frames, 24, "yuv420p"))
                 )
         with measure(ram=True) as run:
-            line = run_node(node, **models, **inputs).ui["text"][0]
+            line = run_node(node, **models, **inputs, steps=steps).ui["text"][0]
     model_time = sum(float(seconds) for seconds in re.findall(r"(?:encode|sample|decode) ([\d.]+) s", line))
     return run.seconds, model_time, run.peak - output
+
+
+def options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--lengths-only", action="store_true")
 
 
 def main(args: argparse.Namespace) -> None:
     from .measure import header, row
 
-    def run(node: str, count: int, size: tuple[int, int], side: int) -> tuple[float, float, float]:
+    def run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_run, node, count, size, side, args.bf16).result()
+            return pool.submit(_run, node, count, size, side, steps, args.bf16).result()
 
-    header("Node", "Frames of 432x240", "ms a frame", "Peak MB beyond input and output")
+    header("Node", "Frames of 432x240, 4 steps", "ms a frame", "Peak MB beyond input and output")
     for node in ("YOSERemoveVideo", "YOSERemove"):
         for count in LENGTHS:
-            seconds, _, peak = run(node, count, SIZE, 40)
+            seconds, _, peak = run(node, count, SIZE, 40, 4)
             row(node, count, 1000 * seconds / count, round(peak / 1e6))
     print("\nTargets: time a frame within 25%, and the streaming node's memory within 15%.")
-    header("A 100-pixel object, 33 frames", "Model, s", "Whole node, s", "Peak MB")
+    if args.lengths_only:
+        return
+    header("A 100-pixel object, 33 frames, 12 steps", "Model, s", "Whole node, s", "Peak MB")
     for name, size in (("720p", (720, 1280)), ("4K", (2160, 3840))):
-        seconds, model_time, peak = run("YOSERemoveVideo", 33, size, 100)
+        seconds, model_time, peak = run("YOSERemoveVideo", 33, size, 100, 12)
         row(name, model_time, seconds, round(peak / 1e6))
     print("\nTarget: model time in 4K at most 1.5x that in 720p.")

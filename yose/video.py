@@ -132,14 +132,14 @@ class StreamedClip:
     def _add_video(self, source: Any, decoded: av.VideoFrame) -> Any:
         first = _encodable(decoded)
         deep = first.format.components[0].bits > 10
-        options = {"crf": QUALITY, **({"x265-params": "log-level=error"} if deep else {})}
+        # With no lookahead the encoder holds no frames, and with no reordering MP4 keeps a variable rate's durations.
+        options = {"crf": QUALITY, "preset": "fast", "tune": "zerolatency"}
+        options |= {"x265-params": "log-level=error"} if deep else {}
         stream = self._output.add_stream(
-            "libx265" if deep else "libx264", source.guessed_rate or source.average_rate, {"preset": "fast", **options}
+            "libx265" if deep else "libx264", source.guessed_rate or source.average_rate, options
         )
         stream.width, stream.height, stream.pix_fmt = first.width, first.height, first.format.name
         stream.time_base = stream.codec_context.time_base = source.time_base
-        stream.thread_type = "AUTO"
-        stream.codec_context.max_b_frames = 0  # reordered frames would make MP4 misstate a variable rate's durations
         if source.sample_aspect_ratio:
             stream.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
         stream.colorspace, stream.color_range = first.colorspace, first.color_range

@@ -1,4 +1,7 @@
-"""What a sparse run needs in memory, and where its cache can live."""
+"""What a sparse run needs in memory, where its cache can live, and handing memory back."""
+
+import ctypes
+import platform
 
 import comfy.model_management as management
 import torch
@@ -32,3 +35,9 @@ def cache_device(model: ModelPatcher, cache: int, step: float) -> torch.device |
     if model.model_size() + step + cache <= room:
         return device
     return CPU if cache <= RAM_SHARE * management.get_free_memory(CPU) else None
+
+
+def release_heap() -> None:
+    """glibc keeps freed blocks, and a window's many box sizes reuse few of them, so RAM would creep up with length."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -19,6 +19,7 @@ from ..windows import read_window, resize, window_masks, write_window
 from .conditioning import Conditioning
 from .decode import decode_fill
 from .encode import check_inputs, encode, fit_reference
+from .memory import release_heap
 from .progress import Progress, explain_memory
 from .sampling import SamplerSettings, sample
 from .vae import check_vae
@@ -98,6 +99,7 @@ def remove(job: Job, clip: Clip, matte: Matte, progress: Progress) -> None:
         for window in windows:
             with progress.stage("frames"):
                 clip.release(window.start)
+                release_heap()
             _fill_window(job, clip, matte, window, filled, reference, progress)
             filled.update(window.items)
         with progress.stage("frames"):
