@@ -23,12 +23,9 @@ def main() -> None:
 
     benchmark = importlib.import_module(f"benchmarks.{name}")
     parser = argparse.ArgumentParser(f"dev.py bench {name}", description=benchmark.__doc__)
-    parser.add_argument("--bf16", action="store_true", help="run the DiT in bfloat16, not in the host's choice of type")
     if hasattr(benchmark, "options"):
         benchmark.options(parser)
     args = parser.parse_args(arguments)
-    host = importlib.import_module("comfy.cli_args").args
-    host.bf16_unet = args.bf16
     print(f"{name}: {hardware()}, torch {torch.__version__}", flush=True)
     benchmark.main(args)
 

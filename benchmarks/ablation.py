@@ -20,8 +20,8 @@ SEEDS = (0, 1, 2)
 
 
 def options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scenes", type=int, default=6)
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--scenes", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=60)
 
 
 def main(args: argparse.Namespace) -> None:

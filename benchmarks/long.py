@@ -31,11 +31,10 @@ def _frames(count: int, size: tuple[int, int], side: int) -> Iterator[tuple[Tens
         yield with_object(plate, mask)[0], mask[0]
 
 
-def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, bf16: bool) -> tuple[float, float, float]:
+def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
     """Seconds, seconds in the model, and peak bytes beyond the node's input and output."""
     import_host()
     import folder_paths
-    from comfy.cli_args import args
     from comfy_api.latest import InputImpl
 
     from devtools.pack import run_node
@@ -44,7 +43,6 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, bf
 
     from .measure import measure
 
-    args.bf16_unet = bf16
     model, vae, diffsim = load_miniature()
     models = {"model": patch_model(model, diffsim), "vae": vae}
     with tempfile.TemporaryDirectory() as scratch:
@@ -80,7 +78,7 @@ def main(args: argparse.Namespace) -> None:
 
     def run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_run, node, count, size, side, steps, args.bf16).result()
+            return pool.submit(_run, node, count, size, side, steps).result()
 
     header("Node", "Frames of 432x240, 4 steps", "ms a frame", "Peak MB beyond input and output")
     for node in ("YOSERemoveVideo", "YOSERemove"):

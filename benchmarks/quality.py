@@ -9,7 +9,7 @@ from .measure import header, measure, row
 
 
 def options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scenes", type=int, default=18)
+    parser.add_argument("--scenes", type=int, default=9)
 
 
 def main(args: argparse.Namespace) -> None:
