@@ -13,18 +13,19 @@ import torch
 from matplotlib.figure import Figure
 
 from devtools.demo import DOWNLOADS, fetch_published
+from devtools.evaluate import psnr
 from devtools.seeded import seeded_diffsim, seeded_minimax, seeded_vae
-from devtools.unfolded import Unfolded
-from miniature.evaluate import psnr
-from yose import diffsim_file
+from yose.dit.plain import Plain
 from yose.files import download
 from yose.grid import TOKEN
-from yose.host.models import load_minimax, load_vae, shape_of
-from yose.host.patcher import patch_model
-from yose.masks import NEARLY_ALL, Masks
+from yose.host.models.families import architecture_of, describe_architecture, load_diffsim
+from yose.host.models.minimax import MINIMAX, load_minimax
+from yose.host.patch.patcher import patch_model
+from yose.host.vae.loading import load_vae
+from yose.masks.embedding import NEARLY_ALL, Masks
 
-from . import clips, flops, recipes
-from .measure import GB, hardware, header, measure, row
+from .support import clips, flops, recipes
+from .support.measure import GB, hardware, header, measure, row
 
 RECIPES = {"dense": recipes.dense, "reference": recipes.reference, "crop": recipes.crop, "ours": recipes.ours}
 STAGES = ("encode", "sample", "decode")
@@ -40,17 +41,17 @@ def options(parser: argparse.ArgumentParser) -> None:
 
 def _models(published: bool) -> recipes.Models:
     if published:
-        (dit, vae_path), path = fetch_published(), DOWNLOADS / "yose" / diffsim_file.PUBLISHED_NAME
-        if not path.exists():
-            download(diffsim_file.PUBLISHED_URL, path, diffsim_file.PUBLISHED_SHA256)
+        (dit, vae_path), weights = fetch_published(), MINIMAX.published
+        if not (path := DOWNLOADS / "yose" / weights.filename).exists():
+            download(weights.url, path, weights.sha256)
         dense = load_minimax(dit)
-        sparse = patch_model(dense, diffsim_file.load_diffsim(path, shape_of(dense)))
+        sparse = patch_model(dense, load_diffsim(path, dense))
         return recipes.Models(dense, sparse, load_vae(vae_path), FULL_STEPS)
     blocks, width, steps = (30, 96, FULL_STEPS) if torch.cuda.is_available() else (1, 12, 6)
     dense, vae = seeded_minimax(blocks=blocks), seeded_vae(width)
     if width < 96:  # a narrow VAE is far slower in the stock layout than a real one, so the baselines get ours
         torch.nn.utils.convert_conv3d_weight_memory_format(vae.first_stage_model, torch.channels_last_3d)
-    return recipes.Models(dense, patch_model(dense, seeded_diffsim(shape_of(dense))), vae, steps)
+    return recipes.Models(dense, patch_model(dense, seeded_diffsim(architecture_of(dense))), vae, steps)
 
 
 def _flops(recipe: str, masks: Masks) -> list[float]:
@@ -60,7 +61,7 @@ def _flops(recipe: str, masks: Masks) -> list[float]:
         sparse = bool(masks.selected.float().mean() <= NEARLY_ALL)
         (encode, decode), step = flops.our_vae(masks, sparse), flops.dit_step(masks.core | (not sparse))
     elif recipe == "reference":
-        (encode, decode), step = flops.stock_vae((frames, height, width)), flops.dit_step(masks.core, Unfolded)
+        (encode, decode), step = flops.stock_vae((frames, height, width)), flops.dit_step(masks.core, Plain)
         encode *= 3
     else:
         height, width = recipes.crop_box(masks).size if recipe == "crop" else (height, width)
@@ -83,7 +84,8 @@ def _plot(times: dict[str, dict[str, float]], path: Path, weights: str) -> None:
 @torch.inference_mode()
 def main(args: argparse.Namespace) -> None:
     models, times, notes = _models(args.published), dict[str, dict[str, float]](), {}
-    print(f"{shape_of(models.dense)}, {models.steps} steps; VAE {models.vae.first_stage_model.dim} wide")
+    model = describe_architecture(architecture_of(models.dense))
+    print(f"{model}, {models.steps} steps; VAE {models.vae.first_stage_model.dim} wide")
     header(
         "Mask", "Recipe", "Encode, s", "Sample, s", "Decode, s", "Other, s", "Total, s", "Peak GB", "Full-size TFLOP"
     )

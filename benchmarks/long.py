@@ -37,11 +37,11 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int) ->
     import folder_paths
     from comfy_api.latest import InputImpl
 
+    from devtools.evaluate import load_miniature
     from devtools.pack import run_node
-    from miniature.evaluate import load_miniature
-    from yose.host.patcher import patch_model
+    from yose.host.patch.patcher import patch_model
 
-    from .measure import measure
+    from .support.measure import measure
 
     model, vae, diffsim = load_miniature()
     models = {"model": patch_model(model, diffsim), "vae": vae}
@@ -74,7 +74,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from .measure import header, row
+    from .support.measure import header, row
 
     def run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

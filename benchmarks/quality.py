@@ -2,10 +2,10 @@
 
 import argparse
 
-from miniature.evaluate import fill_psnr, load_miniature, prefill_psnr, shuffled
-from yose.host.patcher import patch_model
+from devtools.evaluate import fill_psnr, load_miniature, prefill_psnr, shuffled
+from yose.host.patch.patcher import patch_model
 
-from .measure import header, measure, row
+from .support.measure import header, measure, row
 
 
 def options(parser: argparse.ArgumentParser) -> None:

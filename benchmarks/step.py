@@ -6,12 +6,12 @@ from unittest import mock
 import torch
 
 from devtools.seeded import seeded_diffsim, seeded_minimax
-from devtools.unfolded import Unfolded
-from yose.host.models import shape_of
-from yose.host.patcher import patch_model
+from yose.dit.plain import Plain
+from yose.host.models.families import architecture_of
+from yose.host.patch.patcher import patch_model
 
-from .measure import GB, header, row
-from .steps import disc_masks, time_steps
+from .support.measure import GB, header, row
+from .support.steps import disc_masks, time_steps
 
 TARGETS = {0.01: 20, 0.05: 9, 0.2: 3.3, 10: 1}  # the last disc covers the frame
 
@@ -22,7 +22,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     dense = seeded_minimax(blocks=args.blocks)
-    sparse = patch_model(dense, seeded_diffsim(shape_of(dense)))
+    sparse = patch_model(dense, seeded_diffsim(architecture_of(dense)))
     time_steps(dense, disc_masks(0.05, (5, 128, 128)), 1)  # warm up
     baseline = min(time_steps(dense, disc_masks(0.05), 2), key=lambda step: step.seconds)
     print(f"{args.blocks} blocks in {dense.model.get_dtype_inference()}; the better of two steps")
@@ -32,7 +32,7 @@ def main(args: argparse.Namespace) -> None:
         masks = disc_masks(share)
         ours, unfolded = min(time_steps(sparse, masks, 2), key=lambda step: step.seconds), ""
         if share < 1:
-            with mock.patch("yose.host.run.Fold", Unfolded):
+            with mock.patch("yose.host.patch.run.Fold", Plain):
                 unfolded = f"{baseline.seconds / min(step.seconds for step in time_steps(sparse, masks, 2)):.1f}x"
         selected, gain = masks.selected.float().mean(), baseline.seconds / ours.seconds
         row(

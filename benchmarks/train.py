@@ -6,14 +6,14 @@ from unittest import mock
 import torch
 
 from devtools.seeded import seeded_diffsim, seeded_minimax
-from devtools.unfolded import Unfolded
-from yose.fold import Fold
-from yose.host.frozen import frozen
-from yose.host.models import shape_of
-from yose.training import Example, Recipe, Trainer
+from yose.dit.fold import Fold
+from yose.dit.plain import Plain
+from yose.host.models.families import architecture_of
+from yose.host.training.frozen import frozen
+from yose.training.loop import Example, Trainer, TrainingSettings
 
-from .measure import GB, header, measure, row
-from .steps import disc_masks, random_latent
+from .support.measure import GB, header, measure, row
+from .support.steps import disc_masks, random_latent
 
 SHAPE = (17, 480, 832)
 BATCH = 4
@@ -30,12 +30,14 @@ def main(args: argparse.Namespace) -> None:
     print(f"A batch of {BATCH}, {args.blocks} blocks in {model.model.get_dtype_inference()}; the better of two steps")
     header("Form", "Seconds", "Peak GB")
     with frozen(model, None) as velocity:
-        for name, source in (("unfolded", Unfolded), ("folded", Fold)):
-            diffsim = seeded_diffsim(shape_of(model)).requires_grad_().to(model.load_device)
-            steps = Trainer(velocity, diffsim, Recipe(2, BATCH), model.model.get_dtype_inference()).steps(examples)
+        for name, source in (("unfolded", Plain), ("folded", Fold)):
+            diffsim = seeded_diffsim(architecture_of(model)).requires_grad_().to(model.load_device)
+            steps = Trainer(velocity, diffsim, TrainingSettings(2, BATCH), model.model.get_dtype_inference()).steps(
+                examples
+            )
             results = []
             for _ in range(2):
-                with mock.patch("yose.training.Fold", source), measure() as result:
+                with mock.patch("yose.training.loop.Fold", source), measure() as result:
                     next(steps)
                 results.append(result)
             best[name] = min(result.seconds for result in results)

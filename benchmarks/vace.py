@@ -10,18 +10,18 @@ import torch
 from torch import Tensor
 
 from devtools.seeded import seeded_diffsim, seeded_vace
-from yose.cache import AUTO, dense_steps
-from yose.diffsim import Shape
+from yose.dit.cache import AUTO, dense_steps
+from yose.dit.diffsim import Architecture
 from yose.host.memory import cache_bytes
-from yose.host.models import shape_of
-from yose.host.patcher import patch_model
+from yose.host.models.families import architecture_of, describe_architecture
+from yose.host.patch.patcher import patch_model
 
-from .measure import GB, header, row
-from .steps import disc_masks, time_steps
+from .support.measure import GB, header, row
+from .support.steps import disc_masks, time_steps
 
 STEP_COUNTS = (20, 6)
 CASES = (("our nodes", 0.05, 2.7), ("drop-in", 0.05, 2.3), ("DiffSim", 0.05, 7), ("drop-in", 0.2, 1.7))
-MODELS = {"1.3B": Shape("vace", 1536, 30, 15), "14B": Shape("vace", 5120, 40, 8)}
+MODELS = {"1.3B": Architecture("vace", 1536, 30, 15), "14B": Architecture("vace", 5120, 40, 8)}
 
 
 def options(parser: argparse.ArgumentParser) -> None:
@@ -36,13 +36,17 @@ def main(args: argparse.Namespace) -> None:
     stock = seeded_vace(blocks=args.blocks)
     time_steps(stock, disc_masks(0.05, (5, 128, 128)), 1, encoded=False)  # warm up
     baseline = time_steps(stock, disc_masks(0.05), 1, encoded=False)[0].seconds
-    print(f"{shape_of(stock)} in {stock.model.get_dtype_inference()}; a stock step takes {baseline:.2f} s")
+    print(describe_architecture(architecture_of(stock)), "in", stock.model.get_dtype_inference())
+    print(f"A stock step takes {baseline:.2f} s")
     header("Route", "Mask", "Dense step, s", "Sparse step, s", "20 steps", "Target", "6 steps")
     filling = 0.0  # the time of a dense step that fills the cache
     for route, share, target in CASES:
         masks, encoded = disc_masks(share), route != "drop-in"
         if route == "DiffSim":
-            dense, sparse = 0.0, time_steps(patch_model(stock, seeded_diffsim(shape_of(stock))), masks, 1)[0].seconds
+            dense, sparse = (
+                0.0,
+                time_steps(patch_model(stock, seeded_diffsim(architecture_of(stock))), masks, 1)[0].seconds,
+            )
             counts = [0 for _ in STEP_COUNTS]
         else:
             model = patch_model(stock, None, "1")

@@ -10,7 +10,7 @@ from PIL import Image
 from client import remove_object
 from miniature.scenes import HELD_OUT_SEEDS, crossing_disc, scene, with_object
 from yose.files import download
-from yose.video import VideoFile
+from yose.video.file import VideoFile
 
 from .clips import folder_frames, write_clip
 from .host import ROOT

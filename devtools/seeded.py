@@ -11,9 +11,10 @@ from comfy.ldm.wan.model import VaceWanModel, WanModel
 from comfy.ldm.wan.vae import WanVAE
 from comfy.model_patcher import ModelPatcher
 
-from yose.diffsim import DiffSim, Shape
+from yose.dit.diffsim import Architecture, DiffSim
 from yose.files import write_tensors
-from yose.host.models import load_minimax, load_vae, remove_text_layers
+from yose.host.models.minimax import load_minimax, remove_text_layers
+from yose.host.vae.loading import load_vae
 
 _scratch = functools.cache(tempfile.TemporaryDirectory)  # lives, with the files that models reload, until exit
 
@@ -58,11 +59,11 @@ def seeded_vae(width: int = 96) -> comfy.sd.VAE:
     return load_vae(seeded_file("seeded_vae", WanVAE(dim=width, z_dim=16, temperal_downsample=[False, True, True])))
 
 
-def seeded_diffsim(shape: Shape, form: str = "published", shift: float = 1.0) -> DiffSim:
+def seeded_diffsim(architecture: Architecture, form: str = "published", shift: float = 1.0) -> DiffSim:
     """DiffSim weights with every term in play."""
-    diffsim, generator = DiffSim(shape, form, shift).requires_grad_(False), torch.Generator().manual_seed(1)
+    diffsim, generator = DiffSim(architecture, form, shift).requires_grad_(False), torch.Generator().manual_seed(1)
     for name, parameter in diffsim.named_parameters():
-        size = {"scale_shift": 0.02, "part_a": 0.03 / shape.width**0.5}.get(name, 0.2)
+        size = {"scale_shift": 0.02, "part_a": 0.03 / architecture.width**0.5}.get(name, 0.2)
         parameter.add_(torch.randn(parameter.shape, generator=generator), alpha=size)
     return diffsim
 

@@ -2,10 +2,11 @@
 
 import dataclasses
 import logging
+import os
+from pathlib import Path
 
 import torch
 
-from devtools.host import host_dir
 from yose.host_path import add_host
 
 VAE_MINUTES, DENSE_MINUTES, BOTH_WAYS_MINUTES = 10, 22, 9  # of one core
@@ -15,11 +16,11 @@ ABOUT = {"about": "YOSE's miniature: a test and demo model, not for real footage
 
 
 def main() -> None:
-    add_host(host_dir(), ["--cpu"])
-    from yose.diffsim import DiffSim, Shape
-    from yose.diffsim_file import save_diffsim
+    add_host(Path(os.environ["COMFYUI_DIR"]), ["--cpu"])
+    from yose.dit.diffsim import Architecture, DiffSim
+    from yose.dit.diffsim_file import save_diffsim
     from yose.files import write_tensors
-    from yose.host.models import load_minimax
+    from yose.host.models.minimax import MINIMAX, load_minimax
 
     from . import files
     from .diffsim import fit
@@ -30,12 +31,15 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
     torch.set_num_threads(1)
     vae = {key: value.half() for key, value in train_vae(VAE_MINUTES).items()}
-    pixel, block = make_examples(vae, EXAMPLE_GROUPS, "pixel", 0), make_examples(vae, EXAMPLE_GROUPS, "block", 1)
-    dit, diffsim = train_dense(pixel + block, DENSE_MINUTES), DiffSim(Shape("minimax", WIDTH, BLOCKS), shift=SHIFT)
-    train_both_ways(dit, diffsim, pixel, block, BOTH_WAYS_MINUTES)
+    pixel, cell = make_examples(vae, EXAMPLE_GROUPS, "pixel", 0), make_examples(vae, EXAMPLE_GROUPS, "cell", 1)
+    dit, diffsim = (
+        train_dense(pixel + cell, DENSE_MINUTES),
+        DiffSim(Architecture(MINIMAX.name, WIDTH, BLOCKS), shift=SHIFT),
+    )
+    train_both_ways(dit, diffsim, pixel, cell, BOTH_WAYS_MINUTES)
     write_tensors(files.VAE, vae, ABOUT)
     write_tensors(files.DIT, dit.half().state_dict(), ABOUT)
-    larger = make_examples(vae, 14, "block", 2, LARGER)
+    larger = make_examples(vae, 14, "cell", 2, LARGER)
     recipe = fit(load_minimax(files.DIT), diffsim, larger, DIFFSIM_STEPS, DIFFSIM_RATE)
     save_diffsim(files.DIFFSIM, diffsim, dataclasses.asdict(recipe) | ABOUT)
 

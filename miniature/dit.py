@@ -8,13 +8,13 @@ import comfy.ops
 import torch
 from comfy.ldm.wan.model import WanModel
 
-from yose.bvi import select
-from yose.diffsim import DiffSim
-from yose.fold import Fold
-from yose.host.kernels import make_step, rotate
-from yose.host.models import remove_text_layers
-from yose.sparse import sparse_forward
-from yose.training import Example, Sample, collate, draw, flow_loss, noisy
+from yose.dit.bvi import select
+from yose.dit.diffsim import DiffSim
+from yose.dit.fold import Fold
+from yose.dit.sparse import sparse_forward
+from yose.host.models.minimax import remove_text_layers
+from yose.host.patch.kernels import block_inputs, rotate
+from yose.training.loop import Example, Sample, collate, draw, flow_loss, noisy
 
 from .optimise import optimise
 
@@ -83,7 +83,7 @@ def _sparse_loss(dit: WanModel, diffsim: DiffSim, examples: Sequence[Example], k
     batch = _batch(examples, key)
     x = torch.cat([noisy(batch), batch.condition], 1).bfloat16()
     with torch.autocast("cpu", enabled=False):  # the fold chooses its own types
-        step = make_step(dit, x, batch.sigma * 1000, None, dit.rope_encode(*x.shape[2:], dtype=torch.float32), {})
+        step = block_inputs(dit, x, batch.sigma * 1000, None, dit.rope_encode(*x.shape[2:], dtype=torch.float32), {})
         return flow_loss(sparse_forward(dit, x, step, select(batch.core, CPU), Fold(diffsim.terms())), batch).mean()
 
 
@@ -95,12 +95,12 @@ def train_dense(examples: Sequence[Example], minutes: float) -> WanModel:
 
 
 def train_both_ways(
-    dit: WanModel, diffsim: DiffSim, pixel: Sequence[Example], block: Sequence[Example], minutes: float
+    dit: WanModel, diffsim: DiffSim, pixel: Sequence[Example], cell: Sequence[Example], minutes: float
 ) -> None:
     """Make two steps in three sparse. Trained densely alone, a model this small loses 1 dB to simulated context."""
 
     def loss(step: int) -> torch.Tensor:
         key = f"both {step}"
-        return _sparse_loss(dit, diffsim, block, key) if step % 3 else _dense_loss(dit, pixel, key)
+        return _sparse_loss(dit, diffsim, cell, key) if step % 3 else _dense_loss(dit, pixel, key)
 
     optimise(torch.nn.ModuleList([dit, diffsim]), loss, minutes, rate=7e-4)

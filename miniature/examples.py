@@ -5,10 +5,10 @@ import random
 import comfy.latent_formats
 import torch
 
-from yose.holes import Hole, cut_hole
-from yose.masks import OPAQUE, embed
-from yose.random_masks import random_mask
-from yose.training import Example
+from yose.fill.holes import Hole, cut_hole
+from yose.masks.embedding import OPAQUE, embed
+from yose.training.loop import Example
+from yose.training.random_masks import random_mask
 
 from .scenes import scene
 from .vae import empty_vae

@@ -2,16 +2,16 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from ..yose.host.patcher import register_folder
-from .boundary_fusion import BoundaryFusion
-from .encode import Encode
+from ..yose.host.patch.patcher import register_folder
 from .load_minimax import LoadMiniMax
-from .mask_embed import MaskEmbed
 from .model_patcher import ModelPatcher
-from .prefill import Prefill
 from .remove import Remove
 from .remove_video import RemoveVideo
-from .sampler import Sampler
+from .steps.boundary_fusion import BoundaryFusion
+from .steps.encode import Encode
+from .steps.mask_embed import MaskEmbed
+from .steps.prefill import Prefill
+from .steps.sampler import Sampler
 from .train import Train
 
 

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from comfy_api.latest import io
 
-from ..yose.host.remove import WORKING_SIZE, Job
-from ..yose.host.sampling import SamplerSettings
-from ..yose.mask_input import MaskSettings
+from ..yose.host.pipeline.remove import WORKING_SIZE, Job
+from ..yose.host.pipeline.sampling import SamplerSettings
+from ..yose.masks.reading import MaskSettings
 
 CATEGORY = "YOSE"
 STEPS_CATEGORY = "YOSE/step by step"

@@ -3,7 +3,7 @@ from pathlib import Path
 import folder_paths
 from comfy_api.latest import io
 
-from ..yose.host.models import WEIGHT_TYPES, load_minimax
+from ..yose.host.models.minimax import WEIGHT_TYPES, load_minimax
 from .inputs import CATEGORY
 
 

@@ -1,7 +1,7 @@
 from comfy_api.latest import io
 
-from ..yose.cache import AUTO
-from ..yose.host.patcher import choose_diffsim, diffsim_choices, patch_model
+from ..yose.dit.cache import AUTO
+from ..yose.host.patch.patcher import choose_diffsim, diffsim_choices, patch_model
 from .inputs import CATEGORY, extra
 
 

@@ -3,10 +3,10 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..yose.host.pipeline.remove import remove_from_images
 from ..yose.host.progress import Progress
-from ..yose.host.remove import remove_from_images
-from ..yose.mask_input import MaskFrames
-from ..yose.windows import matte_output
+from ..yose.masks.reading import MaskFrames
+from ..yose.plan.compositing import matte_output
 from .inputs import CATEGORY, IMAGES, MASK, MODEL, REMOVAL, RESULT, VAE, removal_job
 from .shown import shown
 

@@ -3,8 +3,8 @@ from typing import Any
 from comfy_api.latest import Input, io
 from torch import Tensor
 
+from ..yose.host.pipeline.remove_video import remove_from_video
 from ..yose.host.progress import Progress
-from ..yose.host.remove_video import remove_from_video
 from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, VAE, removal_job
 from .shown import shown
 

@@ -2,12 +2,12 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..yose.dataset import Data
-from ..yose.diffsim import FORMS
+from ..yose.dit.diffsim import FORMS
 from ..yose.host.progress import Progress
-from ..yose.host.train import Training
-from ..yose.host.train_job import clips_fingerprint, clips_folder, train_and_save
-from ..yose.training import Recipe
+from ..yose.host.training.fitting import Training
+from ..yose.host.training.folders import clips_fingerprint, clips_folder, train_and_save
+from ..yose.training.examples import ExampleSettings
+from ..yose.training.loop import TrainingSettings
 from .inputs import CATEGORY, VAE, extra, take
 from .shown import shown
 
@@ -25,19 +25,23 @@ class Train(io.ComfyNode):
                 io.Model.Input("model", tooltip="MiniMax-Remover or VACE, with any LoRAs that you will use it with."),
                 VAE,
                 io.String.Input("folder", default="clips", tooltip="A folder of clips under input/. No masks needed."),
-                io.Int.Input("steps", default=Recipe.steps, min=1, max=1_000_000, tooltip="Optimiser steps."),
+                io.Int.Input("steps", default=TrainingSettings.steps, min=1, max=1_000_000, tooltip="Optimiser steps."),
                 io.String.Input(
                     "filename_prefix", default="diffsim", tooltip="Under models/yose. A number is added to it."
                 ),
                 io.Conditioning.Input("positive", optional=True, tooltip="VACE only: the prompt for every clip."),
                 io.Combo.Input("form", options=list(FORMS), **extra("published has more terms than the paper's.")),
-                io.Int.Input("batch", default=Recipe.batch, min=1, max=1024, **extra("Samples per step.")),
+                io.Int.Input("batch", default=TrainingSettings.batch, min=1, max=1024, **extra("Samples per step.")),
                 io.Int.Input(
-                    "micro_batch", default=Recipe.micro_batch, min=1, max=1024, **extra("Samples in memory at once.")
+                    "micro_batch",
+                    default=TrainingSettings.micro_batch,
+                    min=1,
+                    max=1024,
+                    **extra("Samples in memory at once."),
                 ),
                 io.Float.Input(
                     "rate",
-                    default=Recipe.rate,
+                    default=TrainingSettings.rate,
                     min=1e-7,
                     max=1.0,
                     step=1e-6,
@@ -46,17 +50,29 @@ class Train(io.ComfyNode):
                 ),
                 io.Int.Input(
                     "examples",
-                    default=Data.examples,
+                    default=ExampleSettings.examples,
                     min=1,
                     max=8192,
                     **extra("Masked stretches to encode and keep in RAM."),
                 ),
-                io.Int.Input("frames", default=Data.frames, min=1, max=81, step=4, **extra("Per stretch: 4n+1.")),
                 io.Int.Input(
-                    "width", default=Data.width, min=32, max=1920, step=16, **extra("Clips are fitted to it.")
+                    "frames", default=ExampleSettings.frames, min=1, max=81, step=4, **extra("Per stretch: 4n+1.")
                 ),
                 io.Int.Input(
-                    "height", default=Data.height, min=32, max=1920, step=16, **extra("Clips are fitted to it.")
+                    "width",
+                    default=ExampleSettings.width,
+                    min=32,
+                    max=1920,
+                    step=16,
+                    **extra("Clips are fitted to it."),
+                ),
+                io.Int.Input(
+                    "height",
+                    default=ExampleSettings.height,
+                    min=32,
+                    max=1920,
+                    step=16,
+                    **extra("Clips are fitted to it."),
                 ),
                 io.Int.Input(
                     "seed",
@@ -79,7 +95,7 @@ class Train(io.ComfyNode):
 
     @classmethod
     def execute(cls, folder: str, filename_prefix: str, **inputs: Any) -> io.NodeOutput:
-        recipe, data, progress = take(Recipe, inputs), take(Data, inputs), Progress()
-        training = Training(folder=clips_folder(folder), recipe=recipe, data=data, **inputs)
+        settings, cutting, progress = take(TrainingSettings, inputs), take(ExampleSettings, inputs), Progress()
+        training = Training(folder=clips_folder(folder), settings=settings, cutting=cutting, **inputs)
         name = train_and_save(training, filename_prefix, progress)
         return io.NodeOutput(name, progress.picture, ui=shown(progress))

@@ -78,8 +78,8 @@ def vace():
 @pytest.fixture(scope="session")
 def mini(host_folders):
     """The miniature, patched with its DiffSim weights, as inputs for a node."""
-    from miniature.evaluate import load_miniature
-    from yose.host.patcher import patch_model
+    from devtools.evaluate import load_miniature
+    from yose.host.patch.patcher import patch_model
 
     model, vae, diffsim = load_miniature()
     return {"model": patch_model(model, diffsim), "vae": vae}

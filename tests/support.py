@@ -10,9 +10,10 @@ from safetensors.torch import load_file, save_file
 
 from devtools.pack import run_node
 from yose.grid import enlarge
-from yose.host.conditioning import KEY, Encoded
-from yose.host.patcher import patch_of
-from yose.masks import dilate
+from yose.host.models.conditioning import KEY, Encoded
+from yose.host.models.minimax import MINIMAX
+from yose.host.patch.patcher import patch_of
+from yose.masks.embedding import dilate
 
 WAN = comfy.latent_formats.Wan21()
 
@@ -47,7 +48,7 @@ def selected_latents(core):
 def minimax_inputs(model, condition, background, core):
     """Conditioning and a LATENT as YOSE Encode makes them, from normalised latents."""
     patch, samples = patch_of(model), WAN.process_out(background)
-    encoded = Encoded(core, patch.hole if patch else "pixel", samples)
+    encoded = Encoded(core, MINIMAX, patch.hole if patch else "pixel", samples)
     raw = torch.cat([WAN.process_out(half) for half in condition.chunk(2, 1)], 1)
     conditioning = [[torch.zeros(1, 1, 1), {"concat_latent_image": raw, KEY: encoded}]]
     return conditioning, {"samples": samples, "noise_mask": selected_latents(core).float(), KEY: encoded}

@@ -1,4 +1,4 @@
-"""Rectangles on a pixel or cell grid."""
+"""Rectangles on a grid of pixels, cells or tokens."""
 
 import functools
 from collections.abc import Iterable
@@ -51,7 +51,7 @@ class Box(NamedTuple):
         return Box(*(edge * factor for edge in self))
 
     def coarser(self, factor: int) -> "Box":
-        """The cells of `factor` x `factor` that this box touches."""
+        """The squares of `factor` a side that this box touches."""
         return Box(self.top // factor, self.left // factor, -(-self.bottom // factor), -(-self.right // factor))
 
     def inside(self, outer: "Box") -> "Box":
@@ -83,14 +83,14 @@ def disjoint(boxes: Iterable[Box]) -> list[Box]:
     return result
 
 
-def find_boxes(cells: np.ndarray) -> list[Box]:
-    """At most 16 disjoint boxes that hold every true cell of a 2-D map, one per object where possible."""
-    labels, count = ndimage.label(cells, np.ones((3, 3)))
+def find_boxes(marked: np.ndarray) -> list[Box]:
+    """At most 16 disjoint boxes that hold every true value of a 2-D map, one per object where possible."""
+    labels, count = ndimage.label(marked, np.ones((3, 3)))
     boxes = [Box(rows.start, cols.start, rows.stop, cols.stop) for rows, cols in ndimage.find_objects(labels)]
     if count > MOST_ACROSS**2:
         places: dict[tuple[int, int], Box] = {}
         for box in boxes:
-            place = box.top * MOST_ACROSS // cells.shape[0], box.left * MOST_ACROSS // cells.shape[1]
+            place = box.top * MOST_ACROSS // marked.shape[0], box.left * MOST_ACROSS // marked.shape[1]
             places[place] = places.get(place, box) | box
         boxes = list(places.values())
     return disjoint(boxes)

@@ -1,12 +1,13 @@
 """The strides of Wan's VAE and DiT, and moving between frames, latents and tokens."""
 
 import torch
+import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-BLOCK = 8  # pixels along a side of a latent pixel
+CELL = 8  # pixels along a side of a cell, which the VAE makes one latent pixel
 PATCH = 2  # latent pixels along a side of a token
-TOKEN = BLOCK * PATCH
+TOKEN = CELL * PATCH
 STRIDE = 4  # frames in each latent frame after the first
 CHANNELS = 16  # of a latent
 
@@ -25,9 +26,17 @@ def pad_clip(clip: Tensor) -> Tensor:
     return clip
 
 
-def enlarge(cells: Tensor, factor: int) -> Tensor:
-    """Repeat each cell of [..., h, w] over `factor` x `factor` cells."""
-    return cells.repeat_interleave(factor, -1).repeat_interleave(factor, -2)
+def enlarge(values: Tensor, factor: int) -> Tensor:
+    """Repeat each value of [..., h, w] over a square of `factor` a side."""
+    return values.repeat_interleave(factor, -1).repeat_interleave(factor, -2)
+
+
+def resize(frame: Tensor, size: tuple[int, int]) -> Tensor:
+    """[H, W, C] at another size."""
+    if frame.shape[:2] == size:
+        return frame
+    resized = F.interpolate(frame.movedim(-1, 0)[None].float(), size, mode="bicubic", antialias=True)
+    return resized[0].movedim(0, -1).clamp(0, 1)
 
 
 def to_tokens(latent: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted."""
+"""The sizes and shapes of input that are accepted."""
 
 from .grid import STRIDE, TOKEN, padded_shape
 
@@ -7,6 +7,7 @@ LONGEST_SIDE = 8192
 PASS_SIDE = 4096  # bfloat16 RoPE positions are exact up to 256 tokens along an axis
 PASS_FRAMES = 1021
 PASS_TOKENS = 350_000  # 161 frames of 1920x1080
+ASPECT_TOLERANCE = 0.02
 
 
 def check_clip(frames: int, height: int, width: int) -> None:
@@ -27,3 +28,11 @@ def check_pass(frames: int, height: int, width: int) -> None:
             f"{frames} frames of {width}x{height} are too much for one pass (at most {PASS_TOKENS} tokens, "
             f"{PASS_FRAMES} frames and {PASS_SIDE} pixels a side). YOSE Remove Object splits such a clip by itself."
         )
+
+
+def check_aspect(name: str, size: tuple[int, int], clip: tuple[int, int]) -> None:
+    """Refuse a picture that cannot be scaled to the clip. Sizes are height and width."""
+    (h, w), (height, width) = size, clip
+    rounding = max(height, width) / 2  # of a small picture's sides to whole pixels
+    if abs(w * height - h * width) > max(ASPECT_TOLERANCE * h * width, rounding):
+        raise ValueError(f"The {name} is {w}x{h} and the clip is {width}x{height}: their aspect ratios differ.")

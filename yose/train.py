@@ -9,11 +9,10 @@ from pathlib import Path
 import torch
 import torch.distributed as distributed
 
-from .dataset import Data
-from .diffsim import FORMS
-from .files import tensor_shapes
+from .dit.diffsim import FORMS
 from .host_path import add_host
-from .training import Recipe
+from .training.examples import ExampleSettings
+from .training.loop import TrainingSettings
 
 
 def _arguments() -> argparse.Namespace:
@@ -27,7 +26,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--text-encoder", type=Path, help="VACE only: umT5-XXL, as safetensors")
     parser.add_argument("--prompt", default="", help="VACE only")
     parser.add_argument("--checkpoint-every", type=int, default=50, help="steps")
-    for field in (*dataclasses.fields(Recipe), *dataclasses.fields(Data)):
+    for field in (*dataclasses.fields(TrainingSettings), *dataclasses.fields(ExampleSettings)):
         parser.add_argument(
             f"--{field.name.replace('_', '-')}", type=type(field.default), default=field.default, help=" "
         )
@@ -44,23 +43,27 @@ def _arguments() -> argparse.Namespace:
 def _run(args: argparse.Namespace) -> None:
     import comfy.sd
 
-    from .host.models import load_minimax, load_vae
+    from .host.models.families import family_of, load_model
     from .host.progress import Progress
-    from .host.train import Training, save_trained, train
+    from .host.training.fitting import Training, save_trained, train
+    from .host.vae.loading import load_vae
 
-    vace = any("vace_blocks" in key for key in tensor_shapes(args.model, "MiniMax-Remover or VACE"))
-    model, positive = comfy.sd.load_diffusion_model(str(args.model)) if vace else load_minimax(args.model), None
-    if vace:
+    model, positive = load_model(args.model), None
+    if (family := family_of(model)).takes_prompt:
         if args.text_encoder is None:
-            raise ValueError("VACE needs --text-encoder.")
+            raise ValueError(f"{family.title} needs --text-encoder.")
         clip = comfy.sd.load_clip([str(args.text_encoder)], clip_type=comfy.sd.CLIPType.WAN)
         with torch.no_grad():
             positive = clip.encode_from_tokens_scheduled(clip.tokenize(args.prompt))
-    recipe = Recipe(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Recipe)})
-    data = Data(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Data)})
+    settings = TrainingSettings(
+        **{field.name: getattr(args, field.name) for field in dataclasses.fields(TrainingSettings)}
+    )
+    cutting = ExampleSettings(
+        **{field.name: getattr(args, field.name) for field in dataclasses.fields(ExampleSettings)}
+    )
     checkpoint = args.output.with_suffix(".checkpoint")
     training = Training(
-        model, load_vae(args.vae), args.clips, recipe, data, args.form, positive, checkpoint, args.checkpoint_every
+        model, load_vae(args.vae), args.clips, settings, cutting, args.form, positive, checkpoint, args.checkpoint_every
     )
     diffsim, _ = train(training, Progress())
     if int(os.environ.get("RANK", 0)) == 0:

@@ -7,8 +7,8 @@ import comfy.model_management as management
 import torch
 from comfy.model_patcher import ModelPatcher
 
-from ..bvi import Selection
-from ..diffsim import Shape
+from ..dit.bvi import Selection
+from ..dit.diffsim import Architecture
 
 FIXED_SHARE = 0.35  # of a dense step's memory: keys, values and RoPE, which cover every token
 RAM_SHARE = 0.8  # of the free RAM that a cache may take
@@ -20,9 +20,9 @@ def step_share(selection: Selection) -> float:
     return min(1.0, FIXED_SHARE + selection.length / selection.total)
 
 
-def cache_bytes(shape: Shape, outer_tokens: int, samples: int, contexts: int, dtype: torch.dtype) -> int:
-    """The cache for `samples` (batch size times conditions) with `contexts` VACE contexts."""
-    return (shape.blocks + shape.control_blocks * contexts) * samples * outer_tokens * shape.width * dtype.itemsize
+def cache_bytes(model: Architecture, outer_tokens: int, samples: int, controls: int, dtype: torch.dtype) -> int:
+    """The cache for `samples` (batch size times conditions) with this many controls each."""
+    return (model.blocks + model.control_blocks * controls) * samples * outer_tokens * model.width * dtype.itemsize
 
 
 def cache_device(model: ModelPatcher, cache: int, step: float) -> torch.device | None:

@@ -1,0 +1,124 @@
+"""Four ways to do the whole job, each timed by stage."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from unittest import mock
+
+import cv2
+import numpy as np
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.sd import VAE
+from torch import Tensor
+
+from devtools.pack import run_node
+from yose.boxes import Box, around, find_boxes, whole
+from yose.dit.plain import Plain
+from yose.fill.holes import Hole, cut_hole
+from yose.grid import CELL, TOKEN, pad_clip
+from yose.host.models.conditioning import KEY, Encoded
+from yose.host.models.minimax import MINIMAX
+from yose.host.pipeline import decode, encode, remove
+from yose.host.pipeline.sampling import SamplerSettings, sample
+from yose.host.progress import Progress
+from yose.masks.embedding import OPAQUE, Masks, embed, selected_latents
+
+from .clips import Case
+from .measure import now
+
+CROP_CONTEXT = 32  # pixels
+
+
+@dataclass
+class Stages:
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def timed(self, stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any) -> Any:
+            start = now()
+            result = function(*args)
+            self.seconds[stage] += now() - start
+            return result
+
+        return run
+
+
+@dataclass(frozen=True)
+class Models:
+    dense: ModelPatcher
+    sparse: ModelPatcher
+    vae: VAE
+    steps: int
+
+
+def _stock(models: Models, images: Tensor, masks: Masks, hole: Hole, stages: Stages, filled: Tensor | None) -> Tensor:
+    """Whole-frame encodes, sampling and a whole-frame decode. With a background the model is the sparse one."""
+    encoder = stages.timed("encode", models.vae.encode)
+    holed = pad_clip(images) * 2 - 1
+    marked = cut_hole(holed, masks, hole)
+    condition = torch.cat([encoder((holed + 1) / 2), encoder(marked[..., None].expand_as(holed).float())], 1)
+    background = torch.zeros_like(condition[:, :16]) if filled is None else encoder(filled)
+    conditioning = [
+        [
+            torch.zeros(1, 1, 1),
+            {"concat_latent_image": condition, KEY: Encoded(masks.core[None], MINIMAX, hole, background)},
+        ]
+    ]
+    latent = {"samples": background, "noise_mask": selected_latents(masks.core)[None, None].float()}
+    model, settings = models.dense if filled is None else models.sparse, SamplerSettings(steps=models.steps)
+    latent = stages.timed("sample", sample)(model, conditioning, conditioning, latent, settings, Progress())
+    return stages.timed("decode", models.vae.decode)(latent["samples"])[
+        0, : len(images), : images.shape[1], : images.shape[2]
+    ]
+
+
+def dense(models: Models, case: Case, stages: Stages) -> Tensor:
+    """MiniMax-Remover as upstream runs it."""
+    return _stock(models, case.images, case.masks(), "pixel", stages, None)
+
+
+def reference(models: Models, case: Case, stages: Stages) -> Tensor:
+    """Telea's prefill, three encodes, unfolded DiffSim and one decode."""
+    masks = case.masks()
+    frames, cells = (
+        (pad_clip(case.images) * 255).byte().numpy(),
+        masks.cell_pixels(torch.device("cpu")).byte().numpy(),
+    )
+    filled = np.stack([cv2.inpaint(f, hole, 3, cv2.INPAINT_TELEA) for f, hole in zip(frames, cells, strict=True)])
+    with mock.patch("yose.host.patch.run.Fold", Plain):
+        return _stock(models, case.images, masks, "cell", stages, torch.from_numpy(filled) / 255)
+
+
+def crop_box(masks: Masks) -> Box:
+    box = around(find_boxes(masks.cells.any(0).numpy())).finer(CELL).grown(CROP_CONTEXT)
+    return box.coarser(TOKEN).finer(TOKEN) & whole(*masks.pixel.shape[1:])
+
+
+def crop(models: Models, case: Case, stages: Stages) -> Tensor:
+    """Dense on one fixed crop around the object's whole path, stitched back."""
+    masks, result = case.masks(), case.images.clone()
+    rows, cols = crop_box(masks).slices
+    inside = embed(masks.pixel[:, rows, cols].byte() * OPAQUE)
+    result[:, rows, cols] = _stock(models, case.images[:, rows, cols], inside, "pixel", stages, None)
+    return result
+
+
+@contextlib.contextmanager
+def _timing(stages: Stages) -> Iterator[None]:
+    places = [(encode, "encode_alike"), (encode, "encode_on_flat"), (remove, "sample"), (decode, "decode_into")]
+    with contextlib.ExitStack() as stack:
+        for module, name in places:
+            stack.enter_context(
+                mock.patch.object(module, name, stages.timed(name.split("_")[0], getattr(module, name)))
+            )
+        yield
+
+
+def ours(models: Models, case: Case, stages: Stages) -> Tensor:
+    """The YOSE Remove Object node."""
+    inputs = {"images": case.images, "mask": case.mask, "steps": models.steps, "grow": case.settings.grow}
+    with _timing(stages):
+        return run_node("YOSERemove", model=models.sparse, vae=models.vae, **inputs)[0]

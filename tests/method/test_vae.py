@@ -1,0 +1,105 @@
+"""The mask-aware VAE against the stock one."""
+
+import comfy.sd
+import pytest
+import torch
+from comfy.taesd.taehv import TAEHV
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.utils.flop_counter import FlopCounterMode
+
+from devtools.pack import run_node
+from devtools.seeded import seeded_file, seeded_vae
+from support import assert_only_matte_changed, square
+from yose.grid import enlarge
+from yose.host.vae.loading import load_vae
+from yose.host.vae.masked import decode_into, encode_alike, encode_on_flat
+
+ROUNDING = 2e-4  # in float32, on values of about 1
+
+
+@pytest.fixture(scope="module")
+def vae():
+    loaded = seeded_vae(4)
+    return comfy.sd.VAE(sd=loaded.get_sd(), device=torch.device("cpu"), dtype=torch.float32)
+
+
+def quiet(done):
+    assert 0 <= done <= 1
+
+
+def cells_of(shape, objects):
+    """Each object is its first frame, how many frames it lasts, its corner, its side, and its speed in cells."""
+    cells = torch.zeros(shape, dtype=torch.bool)
+    for first, count, top, left, side, (vy, vx) in objects:
+        for t in range(first, min(first + count, shape[0])):
+            y, x = int(top + vy * (t - first)) % shape[1], int(left + vx * (t - first)) % shape[2]
+            cells[t, y : y + side, x : x + side] = True
+    return cells
+
+
+@torch.inference_mode()
+def check(vae, cells):
+    inside = enlarge(cells, 8)[..., None]
+    base = torch.rand(*inside.shape[:3], 3) * 2 - 1
+    edit, marked = torch.where(inside, torch.rand_like(base), base), torch.where(inside, 1.0, -1.0).expand_as(base)
+    ours = [*encode_alike(vae, [base, edit], cells, quiet), encode_on_flat(vae, marked, -1, cells, quiet)]
+    for latent, video in zip(ours, (base, edit, marked), strict=True):
+        torch.testing.assert_close(latent, vae.encode((video + 1) / 2), atol=ROUNDING, rtol=0)
+    latent, canvas = torch.randn_like(ours[0]), torch.zeros_like(base)
+    decode_into(vae, latent, cells, canvas, quiet)
+    torch.testing.assert_close(canvas * inside, vae.decode(latent)[0] * inside, atol=ROUNDING, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "objects"),
+    [
+        pytest.param((9, 16, 20), [(0, 9, 0, 0, 2, (0, 0)), (0, 9, 14, 18, 2, (0, 0))], id="borders"),
+        pytest.param((53, 6, 40), [(0, 53, 2, 0, 2, (0, 0.7))], id="moving for longer than the layers remember"),
+        pytest.param((13, 8, 36), [(0, 13, 3, 17, 2, (0, -1.3)), (0, 13, 3, 17, 2, (0, 1.3))], id="split in two"),
+        pytest.param((77, 4, 18), [(22, 3, 1, 8, 1, (0, 0))], id="appearing mid-clip"),
+        pytest.param((1, 14, 14), [(0, 1, 6, 6, 1, (0, 0))], id="one frame"),
+        pytest.param((5, 4, 4), [(0, 5, 0, 0, 4, (0, 0))], id="everything"),
+        pytest.param((5, 14, 14), [], id="nothing"),
+    ],
+)
+def test_equals_the_stock_vae(vae, shape, objects):
+    check(vae, cells_of(shape, objects))
+
+
+speeds = st.tuples(st.floats(-2, 2), st.floats(-2, 2))
+objects = st.tuples(
+    st.integers(0, 12), st.integers(1, 17), st.integers(0, 19), st.integers(0, 23), st.integers(1, 4), speeds
+)
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 4), st.integers(1, 9), st.integers(1, 12), st.lists(objects, min_size=1, max_size=3))
+def test_equals_the_stock_vae_on_any_mask(vae, latent_frames, rows, columns, objects):
+    check(vae, cells_of((4 * latent_frames + 1, 2 * rows, 2 * columns), objects))
+
+
+@torch.inference_mode()
+def test_separate_objects_get_separate_boxes(vae):
+    def flops(cells):
+        with FlopCounterMode(display=False) as counter:
+            decode_into(vae, torch.randn(1, 16, 2, 8, 80), cells, torch.zeros(5, 64, 640, 3), quiet)
+        return counter.get_flop_counts()["Global"][torch.ops.aten.convolution]
+
+    apart = cells_of((5, 8, 80), [(0, 5, 3, 2, 2, (0, 0)), (0, 5, 3, 76, 2, (0, 0))])
+    joined = apart.any(2, keepdim=True).expand_as(apart)
+    assert flops(apart) < 0.4 * flops(joined)
+
+
+def test_a_tiny_vae_runs_whole(mini):
+    tiny = load_vae(seeded_file("tiny", TAEHV(latent_channels=16)))
+    video, cells = torch.rand(5, 32, 48, 3), cells_of((5, 4, 6), [(0, 5, 1, 1, 1, (0, 0))])
+    with torch.inference_mode():
+        latent, canvas = encode_alike(tiny, [video * 2 - 1], cells, quiet)[0], torch.zeros_like(video)
+        torch.testing.assert_close(latent, tiny.encode(video))
+        decode_into(tiny, latent, cells, canvas, quiet)
+        torch.testing.assert_close(canvas, tiny.decode(latent)[0])
+    inputs = {**mini, "images": video, "mask": square(5, 32, 48, 8, 8, 6), "steps": 2}
+    draft, matte = run_node("YOSERemove", **inputs, decode_vae=tiny)
+    assert_only_matte_changed(video, draft, matte)
+    assert not torch.equal(draft, run_node("YOSERemove", **inputs)[0])

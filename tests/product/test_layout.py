@@ -1,0 +1,36 @@
+"""The rules of docs/architecture.md that import-linter does not check."""
+
+import collections
+import re
+
+import pytest
+
+from devtools.help_pages import page
+from devtools.host import ROOT
+from devtools.pack import node_classes
+from yose.host.models.families import FAMILIES
+
+SOURCE = [path for folder in ("yose", "nodes") for path in (ROOT / folder).rglob("*.py")]
+
+
+def test_a_folder_holds_at_most_twelve_files():
+    tools = [
+        path for folder in ("tests", "devtools", "benchmarks", "miniature") for path in (ROOT / folder).rglob("*.py")
+    ]
+    counts = collections.Counter(path.parent for path in SOURCE + tools)
+    assert {folder: count for folder, count in counts.items() if count > 12} == {}
+
+
+def test_only_the_families_know_a_models_name():
+    names = "|".join(
+        f"[\"']{family.name}[\"']|{family.name.upper()}\\.|\\b{type(family).__name__}[(),]" for family in FAMILIES
+    )
+    asks = re.compile(rf"{names}|\.family\s*(==|!=|in\b)|family\.name")
+    code = {path: re.sub(r'"[^"\n]* [^"\n]*"', "", path.read_text()) for path in SOURCE if path.parent.name != "models"}
+    assert [path.name for path, text in code.items() if asks.search(text)] == []
+
+
+@pytest.mark.parametrize("node", node_classes())
+def test_the_help_page_follows_the_schema(node):
+    path, text = page(node_classes()[node].define_schema())
+    assert path.read_text("utf-8") == text, "run dev.py help"

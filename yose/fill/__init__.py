@@ -1,0 +1,1 @@
+"""Pixels before and after the model: prefill, holes, fusion, colour and grain."""

@@ -1,0 +1,99 @@
+"""Make a clone of a model sparse. The patch holds no tensors of a run: those live in a `Run`, which ends with it."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import folder_paths
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ...dit.cache import AUTO, dense_steps
+from ...dit.diffsim import DiffSim
+from ...dit.sparse import sparse_forward
+from ...files import download
+from ..models.families import architecture_of, family_of, load_diffsim
+from ..models.family import Family, flow_sampling
+from .kernels import block_inputs
+from .run import KEY, ForwardRequest, Patch, apply_model, outer_sample, prepare_sampling
+
+FOLDER = "yose"
+CACHED = "cached context"
+
+
+def register_folder() -> None:
+    folder_paths.add_model_folder_path(FOLDER, str(Path(folder_paths.models_dir) / FOLDER), is_default=True)
+    folder_paths.folder_names_and_paths[FOLDER][1].add(".safetensors")
+
+
+def diffsim_folder() -> Path:
+    return Path(folder_paths.get_folder_paths(FOLDER)[0])
+
+
+def diffsim_choices() -> list[str]:
+    return [AUTO, CACHED, *folder_paths.get_filename_list(FOLDER)]
+
+
+def choose_diffsim(model: ModelPatcher, choice: str) -> DiffSim | None:
+    """The DiffSim weights for one of `diffsim_choices`, or None for cached context."""
+    published = family_of(model).published
+    if choice == AUTO and published and published.architecture == architecture_of(model):
+        choice = published.filename
+        if folder_paths.get_full_path(FOLDER, choice) is None:
+            download(published.url, diffsim_folder() / choice, published.sha256)
+    if choice in (AUTO, CACHED):
+        return None
+    return load_diffsim(Path(folder_paths.get_full_path_or_raise(FOLDER, choice)), model)
+
+
+def patch_of(model: ModelPatcher) -> Patch | None:
+    return model.get_attachment(KEY)
+
+
+def is_simulated(model: ModelPatcher) -> bool:
+    """Whether DiffSim weights stand in for the model's outer tokens."""
+    return (patch := patch_of(model)) is not None and patch.diffsim is not None
+
+
+def _forward(
+    family: Family,
+    dit: Any,
+    x: Tensor,
+    t: Tensor,
+    text: Tensor | None,
+    yose_request: ForwardRequest | None = None,
+    **kwargs: Any,
+) -> Tensor:
+    """Replaces `forward_orig`. The request is an argument as the host's compile node ignores transformer_options."""
+    dit = yose_request.dit if yose_request else dit  # a clone may hold a reloaded model
+    if yose_request is None or yose_request.sparse is None:
+        return type(dit).forward_orig(dit, x, t, text, **kwargs)
+    shared = block_inputs(dit, x, t, text, kwargs["freqs"], kwargs["transformer_options"])
+    velocity = sparse_forward(dit, x, shared, *yose_request.sparse, family.controls(kwargs))
+    yose_request.ran = True
+    return velocity
+
+
+def patch_model(model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AUTO) -> ModelPatcher:
+    """A sparse clone that takes its outer context from `diffsim`, or from dense steps on `schedule`."""
+    family = family_of(model)
+    dense_steps(schedule, 1, True)  # refuse a bad schedule now, not at sampling
+    if patch_of(model):
+        raise ValueError("This model has been through YOSE Model Patcher already. Use one Patcher.")
+    patch, clone = Patch(family, architecture_of(model), diffsim, schedule), model.clone()
+    clone.set_attachments(KEY, patch)
+    clone.add_object_patch(
+        "diffusion_model.forward_orig", functools.partial(_forward, family, model.model.diffusion_model)
+    )
+    wrappers: dict[str, Callable[..., Any]] = {
+        WrappersMP.OUTER_SAMPLE: functools.partial(outer_sample, patch),
+        WrappersMP.PREPARE_SAMPLING: prepare_sampling,
+        WrappersMP.APPLY_MODEL: apply_model,
+    }
+    for kind, wrapper in wrappers.items():
+        clone.add_wrapper_with_key(kind, KEY, wrapper)
+    if diffsim is not None:
+        clone.add_object_patch("model_sampling", flow_sampling(model, diffsim.shift))
+    return clone

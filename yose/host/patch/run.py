@@ -1,0 +1,227 @@
+"""One sampling run of a patched model: which calls are sparse, on which tokens, and with what context."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...dit.bvi import Selection, select
+from ...dit.cache import Cached, Store, dense_steps
+from ...dit.diffsim import Architecture, DiffSim
+from ...dit.fold import Fold
+from ...dit.sparse import ContextSource
+from ...fill.holes import Hole
+from ...grid import PATCH
+from ...masks.embedding import NEARLY_ALL, selected_latents
+from .. import memory
+from ..models.conditioning import KEY, check_conditions, find_core
+from ..models.family import Family
+from ..progress import notify
+
+Callback = Callable[[int, Tensor, Tensor, int], None]
+BLOCK_PATCHES = ("attn1_patch", "attn2_patch", "double_block")
+
+
+@dataclass(frozen=True)
+class Patch:
+    """What YOSE Model Patcher was given."""
+
+    family: Family
+    architecture: Architecture
+    diffsim: DiffSim | None
+    schedule: str
+
+    @property
+    def hole(self) -> Hole:
+        return self.family.hole(simulated=self.diffsim is not None)
+
+
+@dataclass
+class ForwardRequest:
+    """What one forward should do. `ran` stays false if it was dense, or if EasyCache skipped it."""
+
+    dit: Any
+    sparse: tuple[Selection, ContextSource] | None = None
+    ran: bool = False
+
+
+@dataclass
+class _Condition:
+    store: Store = field(default_factory=dict)
+    denoised: Tensor | None = None  # the last dense estimate
+    filled_at: int = -1
+
+
+class Run:
+    """A dense run, and the base of the sparse ones."""
+
+    step = 0  # counted by the sampler's callback, since reading sigma would wait for the device
+    memory_share = 1.0  # of the host's estimate for a dense step
+
+    def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
+        return model()
+
+    def close(self) -> None:
+        """Drop the run's tensors, which a traceback would otherwise keep alive after a cancel."""
+        self.__dict__.clear()
+
+
+class _SparseRun(Run):
+    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device) -> None:
+        self.selections = {1: select(core, device)}
+        self.selected = selected_latents(core)[:, None, :, : latent_shape[3], : latent_shape[4]].to(device)
+
+    def selection(self, copies: int) -> Selection:
+        if copies not in self.selections:
+            self.selections[copies] = self.selections[1].repeat(copies)
+        return self.selections[copies]
+
+
+class _SimulatedRun(_SparseRun):
+    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, diffsim: DiffSim) -> None:
+        super().__init__(core, latent_shape, device)
+        self.fold = Fold(diffsim.terms().to(device))
+        self.memory_share = memory.step_share(self.selection(1))
+
+    def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
+        request.sparse = self.selection(len(options["uuids"])), self.fold
+        return model()
+
+
+class _CachedRun(_SparseRun):
+    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device) -> None:
+        super().__init__(core, latent_shape, device)
+        self.conditions: dict[Any, _Condition] = {}
+        self.dense: frozenset[int] = frozenset()
+        self.cache_device = device
+
+    def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
+        conditions = [self.conditions.setdefault(uuid, _Condition()) for uuid in options["uuids"]]
+        due = max(step for step in self.dense if step <= self.step)  # still due if EasyCache skipped it
+        record = due == self.step or any(condition.filled_at < due for condition in conditions)
+        selection = self.selection(len(conditions))
+        request.sparse = selection, Cached([c.store for c in conditions], selection, record, self.cache_device)
+        parts = model().chunk(len(conditions))
+        if record and request.ran:
+            for condition, part in zip(conditions, parts, strict=True):
+                condition.denoised, condition.filled_at = part, self.step
+        return torch.cat(
+            [
+                part if condition.denoised is None else part.where(self.selected, condition.denoised)
+                for condition, part in zip(conditions, parts, strict=True)
+            ]
+        )
+
+
+def _dense_run(reason: str) -> Run:
+    notify(f"Running dense: {reason}.")
+    return Run()
+
+
+def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask: Tensor | None) -> Run:
+    model = guider.model_patcher
+    unguided = math.isclose(getattr(guider, "cfg", 1.0), 1.0) and not guider.model_options.get(
+        "disable_cfg1_optimization"
+    )
+    conditions = [c for name, group in guider.conds.items() if not (unguided and name == "negative") for c in group]
+    check_conditions(patch.family, patch.hole, conditions)
+    if patch.diffsim and (noise_mask is None or not all(KEY in condition for condition in conditions)):
+        raise ValueError(
+            "DiffSim weights need the background latent and the conditioning that YOSE Encode makes. "
+            "Use that node, or set the Patcher's `diffsim` to `cached context`."
+        )
+    if "context_handler" in guider.model_options:
+        raise ValueError("YOSE does not work with context windows. YOSE Remove Object splits long clips by itself.")
+    core = find_core(patch.family, conditions, noise_mask)
+    if core is None or not core.any():
+        return _dense_run("there is no mask")
+    if core.shape[1:] != (shape[2], math.ceil(shape[3] / PATCH), math.ceil(shape[4] / PATCH)):
+        raise ValueError("The latent is not the size of the clip in the conditioning. Take both from the same node.")
+    if "multigpu_clones" in guider.model_options or any("area" in condition for condition in conditions):
+        return _dense_run("area conditioning and multi-GPU splits need every token")
+    if patch.diffsim:
+        return _SimulatedRun(core, shape, model.load_device, patch.diffsim)
+
+    run = _CachedRun(core, shape, model.load_device)
+    selection = run.selection(1)
+    if selection.length > NEARLY_ALL * selection.total:
+        return _dense_run("the mask covers nearly everything")
+    known = noise_mask is not None and not (noise_mask.gt(0) & ~run.selected).any()
+    run.dense = dense_steps(patch.schedule, steps, known)
+    controls = max(map(patch.family.control_count, conditions))
+    outer, samples = selection.total - selection.shortest, shape[0] * len(conditions)
+    cache = memory.cache_bytes(patch.architecture, outer, samples, controls, model.model.get_dtype_inference())
+    step = model.model.memory_required(shape)
+    if (device := memory.cache_device(model, cache, step)) is None:
+        return _dense_run(f"the cached context ({cache / 1e9:.1f} GB) fits neither the card nor RAM")
+    run.cache_device = device
+    if device == model.load_device:
+        run.memory_share += cache / step
+    else:
+        notify(f"The cached context ({cache / 1e9:.1f} GB) is in RAM, as the card is short of memory.")
+    return run
+
+
+def stop_on_nan(step: int, denoised: Tensor) -> None:
+    if not denoised.isfinite().all():
+        raise RuntimeError(
+            f"The model gave NaN or infinite values at step {step + 1}. Likely causes: fp16 or fp8 overflow "
+            "(try bf16), Sage attention, a LoRA that does not fit, a damaged model file, or NaN in the frames."
+        )
+
+
+def outer_sample(
+    patch: Patch,
+    executor: Any,
+    noise: Tensor,
+    latent: Tensor,
+    sampler: Any,
+    sigmas: Tensor,
+    noise_mask: Tensor | None = None,
+    callback: Callback | None = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Tensor:
+    guider = executor.class_obj
+    run = _start(patch, guider, noise.shape, len(sigmas) - 1, noise_mask)
+    if isinstance(run, _SimulatedRun) and noise_mask is not None:
+        noise_mask = noise_mask * run.selected  # nothing predicts the outer tokens, so they must follow the background
+
+    def after_step(step: int, denoised: Tensor, x: Tensor, steps: int) -> None:
+        stop_on_nan(step, denoised)
+        run.step = step + 1
+        if callback is not None:
+            callback(step, denoised, x, steps)
+
+    guider.model_options["transformer_options"][KEY] = run  # these options are the host's copy for this run
+    try:
+        return executor(noise, latent, sampler, sigmas, noise_mask, after_step, *args, **kwargs)
+    finally:
+        run.close()
+
+
+def prepare_sampling(executor: Any, model: Any, shape: torch.Size, conds: Any, **kwargs: Any) -> Any:
+    """The host estimates memory from the latent's area, so give it the area that costs what this run does."""
+    run = kwargs["model_options"]["transformer_options"].get(KEY, Run())
+    return executor(model, [*shape[:-1], math.ceil(shape[-1] * run.memory_share)], conds, **kwargs)
+
+
+def apply_model(
+    executor: Any, x: Tensor, t: Tensor, concat: Any, text: Any, control: Any, options: dict[str, Any], **kwargs: Any
+) -> Tensor:
+    dit = executor.class_obj.diffusion_model
+    request, run = (
+        ForwardRequest(getattr(dit, "_orig_mod", dit)),
+        options.get(KEY, Run()),
+    )  # the compile node wraps the model
+    patches = options.get("patches", {})
+    if options.get("patches_replace", {}).get("dit") or any(patches.get(name) for name in BLOCK_PATCHES):
+        run = _dense_run("another patch changes the model's blocks")
+    elif "time_dim_concat" in kwargs or "context_latents" in kwargs:
+        run = _dense_run("the conditioning adds tokens of its own")
+    return run.denoise(
+        request, lambda: executor(x, t, concat, text, control, options, yose_request=request, **kwargs), options
+    )

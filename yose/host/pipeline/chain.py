@@ -1,0 +1,92 @@
+"""The step-by-step nodes: one pass at the size given, through the same functions as the whole job."""
+
+import comfy.model_management as management
+from comfy.model_patcher import ModelPatcher
+from comfy.sd import VAE
+from torch import Tensor
+
+from ...fill.prefill import prefill
+from ...limits import check_pass
+from ...masks.embedding import OPAQUE, Masks, embed
+from ...masks.matte import Matte
+from ...masks.overlay import overlay
+from ...masks.reading import MaskFrames, MaskSettings, describe, read_mask
+from ...plan.compositing import matte_output, single_window, write_window
+from ...video.clip import TensorClip, clip_shape
+from ..models.conditioning import KEY, SEED_KEY, Latent
+from ..models.family import Conditioning
+from ..progress import Progress, explain_memory, notify
+from ..vae.loading import check_vae
+from .decode import decode_fill
+from .encode import check_inputs, encode, fit_reference
+from .sampling import SamplerSettings, sample
+
+ADVICE = "Lower the size or length of `images`, or use YOSE Remove Object, which works in windows."
+
+
+def _masks(images: Tensor, matte: Matte) -> Masks:
+    if (shape := clip_shape(images)) != matte.shape:
+        raise ValueError(f"`yose_mask` is for frames x height x width {matte.shape}, but `images` is {shape}.")
+    check_pass(*shape)
+    return embed(matte.frames())
+
+
+def embed_step(
+    images: Tensor, mask: Tensor, settings: MaskSettings, protect: Tensor | None
+) -> tuple[Matte, Tensor, Tensor, float, str]:
+    """The matte, the grown mask, the overlay, the selected share, and a line about them."""
+    kept = None if protect is None else MaskFrames.of(protect)
+    matte = read_mask(MaskFrames.of(mask), clip_shape(images), settings, kept)
+    levels, device = matte.frames(), management.intermediate_device()
+    masks = embed(levels)
+    share = float(masks.selected.float().mean())
+    notify(text := f"{describe(matte)} {share:.1%} of the tokens are selected.")
+    return matte, levels.eq(OPAQUE).float().to(device), overlay(images, masks).to(device), share, text
+
+
+def prefill_step(images: Tensor, matte: Matte) -> Tensor:
+    masks = _masks(images, matte)
+    with explain_memory(ADVICE):
+        return prefill(images.to(management.get_torch_device()), masks).to(management.intermediate_device())
+
+
+def encode_step(
+    model: ModelPatcher,
+    vae: VAE,
+    images: Tensor,
+    matte: Matte,
+    prefilled: Tensor | None,
+    positive: Conditioning | None,
+    negative: Conditioning | None,
+    reference: Tensor | None,
+) -> tuple[Conditioning, Conditioning, Latent, int]:
+    check_inputs(model, vae, positive, reference)
+    if prefilled is not None and (shape := clip_shape(prefilled)) != matte.shape:
+        raise ValueError(f"`prefilled` is frames x height x width {shape}, but the clip is {matte.shape}.")
+    masks, progress = _masks(images, matte), Progress()
+    reference = fit_reference(reference, matte.height, matte.width)
+    with explain_memory(ADVICE), progress.stage("encode", 1):
+        return encode(model, vae, images, masks, progress, prefilled, positive, negative, reference)
+
+
+def sample_step(
+    model: ModelPatcher, positive: Conditioning, negative: Conditioning, latent: Latent, settings: SamplerSettings
+) -> tuple[Latent, str]:
+    progress = Progress()
+    with explain_memory(ADVICE), progress.stage("sample", 1):
+        if KEY in latent and not latent[KEY].core.any():
+            progress.notice("The mask is empty: nothing to sample.")
+        else:
+            latent = sample(model, positive, negative, latent, settings, progress)
+    return latent, progress.finish()
+
+
+def fusion_step(latent: Latent, vae: VAE, images: Tensor, matte: Matte, grain: float) -> tuple[Tensor, Tensor]:
+    check_vae(vae)
+    masks, progress, device = _masks(images, matte), Progress(), management.intermediate_device()
+    clip = TensorClip(images, device)
+    if not matte.empty:
+        with explain_memory(ADVICE), progress.stage("decode", 1):
+            fill = decode_fill(vae, latent, images, masks, progress)
+            write_window(clip, matte, single_window(matte), fill, grain, latent.get(SEED_KEY, 0))
+    return clip.images, matte_output(matte, device)

@@ -1,0 +1,1 @@
+"""Training DiffSim through a host model."""

@@ -1,0 +1,141 @@
+"""Encode several videos that differ only inside a mask, for little more than the cost of one. This is exact.
+
+The base video runs whole. An edited video is the base plus pieces, and each fine layer runs on it only where its
+output can differ: around where the mask is now, and where it was for as long as the layers remember.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from comfy.ldm.wan.vae import Resample
+from torch import Tensor
+
+from ...boxes import Box, disjoint, whole
+from ...grid import CELL
+from .layers import Cache, Layer, each, memory_format
+from .pieces import Piece, assemble, chunk_boxes, chunks, paste, stretch
+
+FLAT_TILE = 96  # the fine layers feel an edge from 40 pixels away, so this tile's centre feels none
+
+
+class _Chunk(NamedTuple):
+    picture: Box
+    base: Tensor  # the whole frame, or a flat tile that stands for it
+    edits: list[list[Piece]]  # per edited video
+
+
+def _edited(base: Tensor, picture: Box, box: Box, pieces: Sequence[Piece]) -> Tensor:
+    """An edit's features in `box`: its pieces, pasted over the base."""
+    layout = memory_format(base.device)
+    if any(piece.box & box == box for piece in pieces):
+        return assemble(box, pieces, layout).to(base.dtype)
+    return paste(stretch(base, picture, box).clone(memory_format=layout), box, pieces)
+
+
+class _EditedLayer:
+    """One fine layer, with what it remembers of the base and of each edit."""
+
+    def __init__(self, layer: Layer) -> None:
+        self.layer = layer
+        self.cache: Cache = [None, None]  # the base's
+        self.differences: dict[tuple[int, int], list[Piece]] = {}  # by edit and slot: where its cache is not the base's
+
+    def __call__(self, chunk: _Chunk, changed: list[Box]) -> _Chunk:
+        """`changed` holds the boxes in which an edit's output can differ from the base's."""
+        earlier, self.differences = self.differences, {}
+        picture = chunk.picture.coarser(self.layer.step)
+        edits: list[list[Piece]] = [[] for _ in chunk.edits]
+        for (edit, pieces), box in itertools.product(enumerate(chunk.edits), changed):
+            # A box is run with a rim, which the layer's zero padding makes wrong, and which is then cut off.
+            wide = box.grown(self.layer.reach) & picture
+            cache = [
+                None if base is None else _edited(base, picture, wide, earlier.get((edit, slot), []))
+                for slot, base in enumerate(self.cache)
+            ]
+            output = self.layer(_edited(chunk.base, chunk.picture, wide.finer(self.layer.step), pieces), cache)
+            edits[edit].append(Piece(wide, output).crop(box))
+            for slot, values in enumerate(cache):
+                if values is not None:
+                    self.differences.setdefault((edit, slot), []).append(Piece(wide, values).crop(box))
+        # The base goes last, since the edits needed its cache as the chunk before left it.
+        return _Chunk(picture, self.layer(chunk.base, self.cache), edits)
+
+
+def _paired(stream: Iterator[_Chunk]) -> Iterator[_Chunk]:
+    """After halving time, join lone frames into chunks of two. Both frames of a pair have the same boxes."""
+    yield next(stream)
+    for first in stream:
+        if (second := next(stream, None)) is None:
+            yield first
+            return
+        edits = [
+            [Piece(a.box, torch.cat([a.values, b.values], 2)) for a, b in zip(ones, others, strict=True)]
+            for ones, others in zip(first.edits, second.edits, strict=True)
+        ]
+        yield _Chunk(first.picture, torch.cat([first.base, second.base], 2), edits)
+
+
+def _spread(layer: Layer, changed: list[list[Box]], picture: Box) -> list[list[Box]]:
+    """Where the layer's output can differ, given where its input does. `picture` is the output's."""
+    groups = [changed[max(index - layer.memory, 0) : index + 1] for index in range(len(changed))]
+    if layer.resamples_time:
+        pairs = [groups[index] + groups[min(index + 1, len(groups) - 1)] for index in range(1, len(groups), 2)]
+        groups = [groups[0], *(pair for pair in pairs for _ in range(2))][: len(groups)]
+
+    def spread(box: Box) -> Box:
+        if layer.step == 2:  # output i reads inputs 2i to 2i+2
+            return box._replace(top=box.top - 1, left=box.left - 1).coarser(2) & picture
+        return box.grown(layer.reach) & picture
+
+    return [disjoint(spread(box) for boxes in group for box in boxes) for group in groups]
+
+
+def encode_edits(
+    model: Any,
+    base: Tensor,
+    edits: Sequence[Tensor],
+    cells: Tensor,
+    with_base: bool,
+    dtype: torch.dtype,
+    tick: Callable[[float], None],
+) -> list[Tensor]:
+    """The latents of `base` (if wanted) and of each edit, as `model.encode` gives them.
+
+    Videos are [1, 3, T, H, W] in -1..1, and are cast to `dtype` piece by piece. Edits equal the base outside `cells`
+    [T, H/8, W/8]. A flat base, one colour throughout, may be a tile of `FLAT_TILE` pixels in place of the frame.
+    """
+    encoder, layout = model.encoder, memory_format(base.device)
+    split = 1 + max(index for index, module in enumerate(encoder.downsamples) if isinstance(module, Resample))
+    fine = each([encoder.conv1, *encoder.downsamples[:split]])
+    coarse = each([*encoder.downsamples[split:], *encoder.middle, *encoder.head])
+    pixels = picture = whole(*cells.shape[1:]).finer(CELL)
+    changed = [[box.finer(CELL) for box in boxes] for boxes in chunk_boxes(cells)]
+
+    def source(changed: list[list[Box]]) -> Iterator[_Chunk]:
+        for index, (boxes, first, *rest) in enumerate(
+            zip(changed, *(chunks(v, 2) for v in (base, *edits)), strict=True)
+        ):
+            tick(index / len(changed))
+            pieces = [[Piece(pixels, values).crop(box) for box in boxes] for values in rest]
+            yield _Chunk(pixels, first.to(dtype).contiguous(memory_format=layout), pieces)
+
+    stream = source(changed)
+    for layer in fine:
+        picture = picture.coarser(layer.step)
+        changed = _spread(layer, changed, picture)
+        stream = map(_EditedLayer(layer), stream, changed)
+        if layer.resamples_time:
+            stream, changed = _paired(stream), [changed[0], *changed[1::2]]
+
+    # The coarse layers attend over the whole frame, so each video goes through them whole.
+    caches: list[list[Cache]] = [[[None, None] for _ in coarse] for _ in range(with_base + len(edits))]
+    latents: list[list[Tensor]] = [[] for _ in caches]
+    for chunk in stream:
+        for pieces, cache, latent in zip([[]] * with_base + chunk.edits, caches, latents, strict=True):
+            x = _edited(chunk.base, picture, picture, pieces)
+            for layer, own in zip(coarse, cache, strict=True):
+                x = layer(x, own)
+            latent.append(x)
+    return [model.conv1(torch.cat(latent, 2)).chunk(2, 1)[0].contiguous() for latent in latents]

@@ -1,0 +1,62 @@
+"""The host's Wan VAE as a list of layers that can each run on a box, chunk by chunk."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import comfy.model_management
+import torch
+from comfy.ldm.wan.vae import CACHE_T, AttentionBlock, CausalConv3d, Resample, ResidualBlock
+from torch import Tensor
+
+Cache = list[Any]  # one layer's memory of earlier frames: two slots, as the host's layers keep them
+
+
+@dataclass(frozen=True)
+class Layer:
+    modules: Sequence[Any]  # any pointwise ones, then the one that mixes
+
+    @property
+    def step(self) -> int:
+        """2 if the layer halves or doubles the picture, else 1."""
+        return 2 if isinstance(self.modules[-1], Resample) else 1
+
+    @property
+    def resamples_time(self) -> bool:
+        return hasattr(self.modules[-1], "time_conv")
+
+    @functools.cached_property
+    def _kernels(self) -> list[tuple[int, ...]]:
+        kinds = torch.nn.Conv2d | torch.nn.Conv3d
+        return [part.kernel_size for module in self.modules for part in module.modules() if isinstance(part, kinds)]
+
+    @property
+    def reach(self) -> int:
+        """How far an output can look, counted on the output's grid."""
+        return sum(kernel[-1] // 2 for kernel in self._kernels)
+
+    @property
+    def memory(self) -> int:
+        """How many chunks of two frames back an output can look."""
+        return sum(kernel[0] // 2 for kernel in self._kernels if len(kernel) == 3)
+
+    def __call__(self, x: Tensor, cache: Cache) -> Tensor:
+        for module in self.modules:
+            if isinstance(module, CausalConv3d):
+                x, cache[0] = module(x, cache[0]), x[:, :, -CACHE_T:]
+            elif isinstance(module, ResidualBlock | Resample | AttentionBlock):
+                x = module(x, cache, [0], final=True)  # final: return a lone frame now; the caller pairs frames
+            else:
+                x = module(x)
+        return x
+
+
+def each(modules: Iterable[Any]) -> list[Layer]:
+    return [Layer([module]) for module in modules]
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels last is the native layout of cuDNN's and oneDNN's 3-D convolutions."""
+    native = device.type == "cpu" or (device.type == "cuda" and comfy.model_management.is_nvidia())
+    return torch.channels_last_3d if native else torch.contiguous_format

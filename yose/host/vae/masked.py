@@ -1,0 +1,70 @@
+"""Mask-aware encode and decode under the host's memory management. Other VAE classes run whole."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import comfy.model_management as management
+import torch
+from comfy.ldm.wan.vae import WanVAE
+from comfy.sd import VAE
+from torch import Tensor
+
+from ...boxes import whole
+from ...grid import CELL
+from ...masks.embedding import dilate
+from .decoder import decode_cells
+from .encoder import FLAT_TILE, encode_edits
+from .pieces import chunks, paste
+
+Tick = Callable[[float], None]
+COARSE_SHARE = 0.2  # of a stock pass's memory: the layers at 1/8 size, and the margins of boxes
+
+
+def _box_share(cells: Tensor) -> float:
+    """The most of a frame that boxes can cover at once, with the coarse layers."""
+    cells = dilate(cells.any(0, keepdim=True))[0]
+    return min(1.0, COARSE_SHARE + float(cells.any(0).float().mean() * cells.any(1).float().mean()))
+
+
+@contextlib.contextmanager
+def _loaded(vae: VAE, memory: float) -> Iterator[None]:
+    with management.cuda_device_context(vae.device):
+        management.load_models_gpu([vae.patcher], memory_required=memory, force_full_load=vae.disable_offload)
+        yield
+
+
+def _encode(vae: VAE, videos: Sequence[Tensor], cells: Tensor, flat: bool, tick: Tick) -> list[Tensor]:
+    base, *edits = videos
+    if type(vae.first_stage_model) is not WanVAE:
+        return [vae.encode((video + 1.0) / 2) for video in (edits if flat else videos)]
+    stock = vae.memory_used_encode([1, 3, *videos[-1].shape[:3]], vae.vae_dtype)
+    with _loaded(vae, stock * ((not flat) + len(edits) * _box_share(cells))):
+        base, *edits = (video.to(vae.device).movedim(-1, 0)[None] for video in (base, *edits))
+        latents = encode_edits(vae.first_stage_model, base, edits, cells, not flat, vae.vae_dtype, tick)
+    return [latent.to(vae.output_device, vae.vae_output_dtype()) for latent in latents]
+
+
+def encode_alike(vae: VAE, videos: Sequence[Tensor], cells: Tensor, tick: Tick) -> list[Tensor]:
+    """The latents of padded videos [T, H, W, 3] in -1..1 that differ only in `cells` [T, H/8, W/8]."""
+    return _encode(vae, videos, cells, False, tick)
+
+
+def encode_on_flat(vae: VAE, video: Tensor, level: float, cells: Tensor, tick: Tick) -> Tensor:
+    """The latent of a padded video that has the value `level` everywhere outside `cells`."""
+    tile = torch.full_like(video[:, :FLAT_TILE, :FLAT_TILE], level)
+    return _encode(vae, [tile, video], cells, True, tick)[0]
+
+
+def decode_into(vae: VAE, latent: Tensor, cells: Tensor, canvas: Tensor, tick: Tick) -> None:
+    """Write the decode of `latent` [1, 16, t, h, w], in 0..1, into `canvas` [T, H, W, 3], at least in `cells`."""
+    if type(vae.first_stage_model) is not WanVAE:
+        canvas.copy_(vae.decode(latent)[0])
+        return
+    picture, targets = whole(*cells.shape[1:]).finer(CELL), chunks(canvas.movedim(-1, 0)[None], 2)
+    with _loaded(vae, vae.memory_used_decode(latent.shape, vae.vae_dtype) * _box_share(cells)):
+        stream = decode_cells(vae.first_stage_model, latent.to(vae.device, vae.vae_dtype), cells)
+        for index, (target, pieces) in enumerate(zip(targets, stream, strict=True)):
+            paste(
+                target, picture, [piece._replace(values=vae.process_output(piece.values.float())) for piece in pieces]
+            )
+            tick(index / len(targets))

@@ -1,0 +1,59 @@
+"""Feature maps that exist only in boxes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...boxes import Box, find_boxes
+
+
+class Piece(NamedTuple):
+    """The part of a feature map [1, C, T, H, W] that lies in `box`."""
+
+    box: Box
+    values: Tensor
+
+    def crop(self, box: Box) -> "Piece":
+        return Piece(box, self.values[..., box.inside(self.box).slices[0], box.inside(self.box).slices[1]])
+
+
+def paste(canvas: Tensor, box: Box, pieces: Sequence[Piece]) -> Tensor:
+    """Write whatever the pieces hold of `box` into `canvas`, which covers that box."""
+    for piece in pieces:
+        if (common := piece.box & box).area:
+            Piece(box, canvas).crop(common).values.copy_(piece.crop(common).values)
+    return canvas
+
+
+def assemble(box: Box, pieces: Sequence[Piece], layout: torch.memory_format) -> Tensor:
+    """The features in `box` from some pieces, and zeros where they hold none. It may be a view of one piece."""
+    for piece in pieces:
+        if piece.box & box == box:
+            return piece.crop(box).values.contiguous(memory_format=layout)
+    first = pieces[0].values
+    canvas = torch.empty(*first.shape[:3], *box.size, dtype=first.dtype, device=first.device, memory_format=layout)
+    return paste(canvas.zero_(), box, pieces)
+
+
+def stretch(tile: Tensor, picture: Box, box: Box) -> Tensor:
+    """The features of a flat video in `box`, from those of a small flat tile: its edges, and its centre between."""
+    for dim, size, start, stop in ((3, picture.height, box.top, box.bottom), (4, picture.width, box.left, box.right)):
+        if tile.shape[dim] == size:
+            tile = tile.narrow(dim, start, stop - start)
+        else:
+            index = torch.arange(start, stop, device=tile.device)
+            index = torch.maximum(index.clamp_max(tile.shape[dim] // 2), index - size + tile.shape[dim])
+            tile = tile.index_select(dim, index)
+    return tile
+
+
+def chunk_boxes(cells: Tensor) -> list[list[Box]]:
+    """The boxes of a boolean map [T, h, w] for each of the host VAE's chunks of 1, 2, 2, ... frames."""
+    return [find_boxes(chunk.any(0).numpy()) for chunk in chunks(cells, 0)]
+
+
+def chunks(values: Tensor, dim: int) -> list[Tensor]:
+    """Split along `dim` into 1, 2, 2, ... frames. The VAE's caches are right for no other sizes."""
+    return list(values.tensor_split(list(range(1, values.shape[dim], 2)), dim))

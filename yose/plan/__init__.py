@@ -1,0 +1,1 @@
+"""Which frames and which region each pass of the model covers."""

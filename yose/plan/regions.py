@@ -1,0 +1,58 @@
+"""The part of the frame that the model sees around some objects."""
+
+import math
+from dataclasses import dataclass
+
+from ..boxes import Box
+from ..grid import TOKEN
+from ..limits import PASS_SIDE
+
+TRAINED_SIZE = (480, 832)  # of the models' training clips
+SMALLEST_AREA = math.prod(TRAINED_SIZE)
+MARGIN = 32  # pixels of background around the boxes, at the least
+THINNEST = 2.5  # the most that a region is wider than tall, or the reverse, where the frame allows
+SLACK = 1.05  # so that sizes such as 1296x720 count as 720p
+
+
+def working_area(size: int) -> int:
+    """The pixels of a 16:9 frame with this short side, with some slack."""
+    return round(SLACK * size * size * 16 / 9)
+
+
+def _span(low: int, high: int, length: int, limit: int) -> tuple[int, int]:
+    start = min(max((low + high - length) // 2, 0), limit - length)
+    return start, start + length
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The regions of `picture` that the model can take, at `scale` and with at most `area` pixels."""
+
+    picture: Box
+    area: int
+    scale: float
+
+    def around(self, content: Box) -> Box | None:
+        """The region for a window whose boxes lie in `content`, or None if the model cannot take it."""
+        picture, unit = self.picture, TOKEN / self.scale
+        most, longest = self.area / self.scale**2, PASS_SIDE / self.scale
+        if picture.area <= most and max(picture.size) <= longest:
+            return picture
+
+        def side(wanted: float, limit: int) -> int:
+            return min(round(math.ceil(wanted / unit - 1e-9) * unit), limit)
+
+        least = min(SMALLEST_AREA, self.area / SLACK) / self.scale**2
+        need = content.grown(round(MARGIN / self.scale)) & picture
+        tall, wide = max(need.height, need.width / THINNEST), max(need.width, need.height / THINNEST)
+        short, long = TRAINED_SIZE
+        aspect = long / short if picture.width >= picture.height else short / long
+        # Grow to the least area in the trained shape. Where the picture stops one side, the other makes up for it.
+        height = side(max(tall, min(math.sqrt(least / aspect), least / wide)), picture.height)
+        width = side(max(wide, least / height), picture.width)
+        height = side(max(height, least / width), picture.height)
+        if height * width > max(most, least + unit * (height + width)) or max(height, width) > longest:
+            return None
+        top, bottom = _span(need.top, need.bottom, height, picture.height)
+        left, right = _span(need.left, need.right, width, picture.width)
+        return Box(top, left, bottom, right)

@@ -1,0 +1,1 @@
+"""Training DiffSim, apart from the host."""

@@ -1,0 +1,75 @@
+"""Cut masked training stretches out of a folder of ordinary clips."""
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import torch
+from torch import Tensor
+
+from ..grid import padded_shape, resize
+from ..masks.embedding import OPAQUE, Masks, embed
+from ..video.file import VideoFile
+from .random_masks import random_mask
+
+
+@dataclass(frozen=True)
+class ExampleSettings:
+    """What to cut. The sizes are the paper's."""
+
+    examples: int = 256  # each is a stretch of a clip with a mask of its own
+    frames: int = 17
+    height: int = 480
+    width: int = 832
+
+    def __post_init__(self) -> None:
+        shape = self.frames, self.height, self.width
+        if padded_shape(*shape) != shape or min(self.examples, *shape) < 1:
+            raise ValueError("Training needs 4n+1 frames, sides that are multiples of 16, and at least one example.")
+
+
+def find_clips(folder: Path, frames: int, skipped: Callable[[str], None]) -> dict[Path, int]:
+    """The usable clips in a folder, with their lengths. Each other file is named to `skipped`."""
+    if not folder.is_dir():
+        raise ValueError(f"There is no folder of clips named {folder.name}.")
+    clips, reasons = {}, []
+    for path in sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".")):
+        try:
+            length = VideoFile(str(path)).shape[0]
+        except (ValueError, av.FFmpegError):
+            reasons.append(f"{path.name} (unreadable)")
+            continue
+        if length < frames:
+            reasons.append(f"{path.name} ({length} frames, under {frames})")
+        else:
+            clips[path] = length
+    note = f"Skipped {', '.join(reasons)}." if reasons else ""
+    if not clips:
+        raise ValueError(f"The folder {folder.name} holds no clip of {frames} frames or more. {note}".strip())
+    if note:
+        skipped(note)
+    return clips
+
+
+def stretches(
+    clips: dict[Path, int], cutting: ExampleSettings, seed: int, indices: range
+) -> Iterator[tuple[Tensor, Masks]]:
+    """The frames [T, H, W, 3] and masks of some of the examples. Each depends on the seed and its index alone."""
+    paths = list(clips)
+    random.Random(seed).shuffle(paths)
+    for index in indices:
+        rng, path = random.Random(f"{seed} {index}"), paths[index % len(paths)]
+        start, along = rng.randint(0, clips[path] - cutting.frames), rng.random()
+        images = []
+        for rgb in VideoFile(str(path)).rgb(frames=slice(start, start + cutting.frames)):
+            zoom = min(rgb.shape[0] / cutting.height, rgb.shape[1] / cutting.width)
+            height, width = round(cutting.height * zoom), round(cutting.width * zoom)
+            top, left = round((rgb.shape[0] - height) * along), round((rgb.shape[1] - width) * along)
+            crop = torch.from_numpy(rgb[top : top + height, left : left + width].copy()) / 255
+            images.append(resize(crop, (cutting.height, cutting.width)))
+        yield (
+            torch.stack(images),
+            embed(random_mask(rng, cutting.frames, cutting.height, cutting.width).byte() * OPAQUE),
+        )
