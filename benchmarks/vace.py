@@ -12,8 +12,8 @@ from torch import Tensor
 from devtools.seeded import seeded_diffsim, seeded_vace
 from yose.dit.cache import AUTO, dense_steps
 from yose.dit.diffsim import Architecture
-from yose.host.memory import cache_bytes
 from yose.host.models.families import architecture_of, describe_architecture
+from yose.host.patch.budget import cache_bytes
 from yose.host.patch.patcher import patch_model
 
 from .support.measure import GB, header, row

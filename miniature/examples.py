@@ -5,7 +5,8 @@ import random
 import comfy.latent_formats
 import torch
 
-from yose.fill.holes import Hole, cut_hole
+from yose.boxes import whole
+from yose.fill.holes import Hole, cut_hole, hole_mask
 from yose.masks.embedding import OPAQUE, embed
 from yose.training.loop import Example
 from yose.training.random_masks import random_mask
@@ -36,8 +37,8 @@ def make_examples(
         masks = [embed(random_mask(rng, *shape).byte() * OPAQUE) for _ in range(MASKS_PER_SCENE)]
         clean = encode(videos)
         for mask in masks:
-            holed = [video.clone() for video in videos]
-            marked = [cut_hole(video, mask, hole) for video in holed]
-            *latents, flat = encode([*holed, (marked[0] * 2.0 - 1)[..., None].expand(-1, -1, -1, 3)])
+            holed = [cut_hole(video.clone(), mask, hole) for video in videos]
+            marked = hole_mask(mask, hole, slice(None), whole(*shape[1:]))
+            *latents, flat = encode([*holed, (marked * 2.0 - 1).expand(-1, -1, -1, 3)])
             examples += [Example(c, torch.cat([m, flat]), mask.core) for c, m in zip(clean, latents, strict=True)]
     return examples

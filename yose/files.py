@@ -2,13 +2,11 @@
 
 import contextlib
 import hashlib
-import shutil
-import urllib.request
 import uuid
 from collections.abc import Iterator
-from http.client import HTTPException
 from pathlib import Path
 
+import requests
 import safetensors
 import safetensors.torch
 from torch import Tensor
@@ -54,14 +52,16 @@ def read_tensors(path: Path, expected: str) -> tuple[dict[str, Tensor], dict[str
 def download(url: str, path: Path, sha256: str | None) -> None:
     """Fetch `url` to `path`, checking its hash if one is given."""
     try:
-        with atomic(path) as scratch:
-            with urllib.request.urlopen(url, timeout=30) as response, scratch.open("wb") as file:
-                shutil.copyfileobj(response, file)
-                if response.length:
-                    raise OSError("the connection closed early")
-            if sha256 and hashlib.sha256(scratch.read_bytes()).hexdigest() != sha256:
+        with atomic(path) as scratch, requests.get(url, stream=True, timeout=30) as response:
+            response.raise_for_status()
+            digest = hashlib.sha256()
+            with scratch.open("wb") as file:
+                for part in response.iter_content(1 << 20):
+                    digest.update(part)
+                    file.write(part)
+            if sha256 and digest.hexdigest() != sha256:
                 raise OSError("its SHA-256 is not the published one")
-    except (OSError, HTTPException) as error:
+    except OSError as error:  # which the errors of requests are too
         raise RuntimeError(
             f"Could not download {path.name} ({error}). Get it from {url} and put it in {path.parent}."
         ) from error

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import logging
-import os
 from pathlib import Path
 
 import torch
@@ -12,7 +11,7 @@ import torch.distributed as distributed
 from .dit.diffsim import FORMS
 from .host_path import add_host
 from .training.examples import ExampleSettings
-from .training.loop import TrainingSettings
+from .training.loop import TrainingSettings, world
 
 
 def _arguments() -> argparse.Namespace:
@@ -66,7 +65,7 @@ def _run(args: argparse.Namespace) -> None:
         model, load_vae(args.vae), args.clips, settings, cutting, args.form, positive, checkpoint, args.checkpoint_every
     )
     diffsim, _ = train(training, Progress())
-    if int(os.environ.get("RANK", 0)) == 0:
+    if world()[0] == 0:
         save_trained(args.output, diffsim, training)
         checkpoint.unlink()
         logging.info("Saved %s", args.output)
@@ -74,19 +73,18 @@ def _run(args: argparse.Namespace) -> None:
 
 def main() -> None:
     args, cuda = _arguments(), torch.cuda.is_available()
-    if cuda:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))  # the host takes the current device as its own
+    if cuda and distributed.is_available():
+        torch.cuda.set_device(distributed.get_node_local_rank(0))  # the host takes the current device as its own
     add_host(args.comfyui, [] if cuda or torch.backends.mps.is_available() else ["--cpu"])
-    quiet = int(os.environ.get("RANK", 0)) > 0
-    logging.basicConfig(level=logging.WARNING if quiet else logging.INFO, format="%(message)s", force=True)
-    if "RANK" in os.environ:
+    if distributed.is_available() and distributed.is_torchelastic_launched():
         distributed.init_process_group("nccl" if cuda else "gloo")
+    logging.basicConfig(level=logging.WARNING if world()[0] else logging.INFO, format="%(message)s", force=True)
     try:
         _run(args)
     except (ValueError, FileNotFoundError) as error:
         raise SystemExit(str(error)) from error
     finally:
-        if distributed.is_initialized():
+        if distributed.is_available() and distributed.is_initialized():
             distributed.destroy_process_group()
 
 

@@ -19,7 +19,8 @@ from yose.grid import CELL, STRIDE
 from yose.host.models.minimax import FULL_MINIMAX, remove_text_layers
 from yose.host.patch.kernels import block_inputs, rotate
 from yose.host.vae.decoder import decode_cells
-from yose.host.vae.encoder import FLAT_TILE, encode_edits
+from yose.host.vae.encoder import encode_edits
+from yose.host.vae.pieces import frames_of
 from yose.masks.embedding import Masks
 
 META = torch.device("meta")
@@ -57,11 +58,12 @@ def stock_vae(shape: Shape) -> tuple[float, float]:
 
 def our_vae(masks: Masks, background: bool = True) -> tuple[float, float]:
     """Convolution TFLOP of our encodes for MiniMax-Remover, and of our decode."""
-    video, tile = _video(*masks.pixel.shape), _video(len(masks.pixel), FLAT_TILE, FLAT_TILE)
+    like = torch.empty(0, device=META)
+    video = frames_of(like.new_empty(*masks.pixel.shape, 3))
 
     def encode() -> None:
-        encode_edits(_vae(), video, [video] * background, masks.cells, True, video.dtype, lambda done: None)
-        encode_edits(_vae(), tile, [video], masks.cells, False, video.dtype, lambda done: None)
+        encode_edits(_vae(), video, [video] * background, masks.cells, False, like, lambda done: None)
+        encode_edits(_vae(), video, [video], masks.cells, True, like, lambda done: None)
 
     latent = _latent(*masks.pixel.shape)
     return _count(encode, True), _count(lambda: list(decode_cells(_vae(), latent, masks.changed | masks.band)), True)

@@ -17,8 +17,8 @@ from torch import Tensor
 from devtools.pack import run_node
 from yose.boxes import Box, around, find_boxes, whole
 from yose.dit.plain import Plain
-from yose.fill.holes import Hole, cut_hole
-from yose.grid import CELL, TOKEN, pad_clip
+from yose.fill.holes import Hole, cut_hole, hole_mask
+from yose.grid import CELL, TOKEN, enlarge, pad_clip
 from yose.host.models.conditioning import KEY, Encoded
 from yose.host.models.minimax import MINIMAX
 from yose.host.pipeline import decode, encode, remove
@@ -57,9 +57,9 @@ class Models:
 def _stock(models: Models, images: Tensor, masks: Masks, hole: Hole, stages: Stages, filled: Tensor | None) -> Tensor:
     """Whole-frame encodes, sampling and a whole-frame decode. With a background the model is the sparse one."""
     encoder = stages.timed("encode", models.vae.encode)
-    holed = pad_clip(images) * 2 - 1
-    marked = cut_hole(holed, masks, hole)
-    condition = torch.cat([encoder((holed + 1) / 2), encoder(marked[..., None].expand_as(holed).float())], 1)
+    holed = cut_hole(pad_clip(images) * 2 - 1, masks, hole)
+    marked = hole_mask(masks, hole, slice(None), whole(*holed.shape[1:3]))
+    condition = torch.cat([encoder((holed + 1) / 2), encoder(marked.expand_as(holed).float())], 1)
     background = torch.zeros_like(condition[:, :16]) if filled is None else encoder(filled)
     conditioning = [
         [
@@ -85,7 +85,7 @@ def reference(models: Models, case: Case, stages: Stages) -> Tensor:
     masks = case.masks()
     frames, cells = (
         (pad_clip(case.images) * 255).byte().numpy(),
-        masks.cell_pixels(torch.device("cpu")).byte().numpy(),
+        enlarge(masks.cells, CELL).byte().numpy(),
     )
     filled = np.stack([cv2.inpaint(f, hole, 3, cv2.INPAINT_TELEA) for f, hole in zip(frames, cells, strict=True)])
     with mock.patch("yose.host.patch.run.Fold", Plain):

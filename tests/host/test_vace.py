@@ -19,11 +19,11 @@ from devtools.pack import run_node
 from devtools.seeded import seeded_diffsim, seeded_prompt, seeded_vae, vace_file
 from support import assert_only_matte_changed, error, probe, selected_latents, square
 from yose.dit.cache import Cached, dense_steps
-from yose.host import memory
 from yose.host.models.conditioning import KEY, find_core
 from yose.host.models.families import architecture_of
 from yose.host.models.vace import VACE
-from yose.host.patch import patcher
+from yose.host.patch import budget
+from yose.host.patch import forward as patched_forward
 from yose.host.patch.patcher import patch_model
 
 SHAPE = (13, 64, 160)
@@ -39,13 +39,13 @@ def vae():
 @pytest.fixture
 def calls(monkeypatch):
     """For each forward that went through our blocks: whether it was dense, and its batch size."""
-    seen, original = [], patcher.sparse_forward
+    seen, original = [], patched_forward.sparse_forward
 
     def spy(dit, x, step, selection, source, controls):
         seen.append((isinstance(source, Cached) and source.record, len(x)))
         return original(dit, x, step, selection, source, controls)
 
-    monkeypatch.setattr(patcher, "sparse_forward", spy)
+    monkeypatch.setattr(patched_forward, "sparse_forward", spy)
     return seen
 
 
@@ -217,7 +217,7 @@ def test_context_windows_get_a_clear_error(vace, vae):
 @pytest.mark.parametrize("cancel", [False, True])
 def test_the_cache_is_counted_and_then_freed(cancel, vace, vae, monkeypatch):
     graph, kept, asked = stock_graph(vae, contexts=2), {}, []
-    forward, load = patcher.sparse_forward, comfy.model_management.load_models_gpu
+    forward, load = patched_forward.sparse_forward, comfy.model_management.load_models_gpu
 
     def spy(dit, x, step, selection, source, controls):
         if not source.record:
@@ -229,7 +229,7 @@ def test_the_cache_is_counted_and_then_freed(cancel, vace, vae, monkeypatch):
         return forward(dit, x, step, selection, source, controls)
 
     done = []
-    monkeypatch.setattr(patcher, "sparse_forward", spy)
+    monkeypatch.setattr(patched_forward, "sparse_forward", spy)
     monkeypatch.setattr(comfy.model_management, "load_models_gpu", lambda *a, **k: asked.append(k) or load(*a, **k))
     ksampler(vace, *graph, steps=1, cfg=2.0)
     model = patch_model(vace, None)
@@ -259,9 +259,9 @@ def test_where_the_cache_lives(vace, vae, monkeypatch, calls, caplog):
     card, free = vace.clone(), {"cuda": 10e9, "cpu": 30e9}
     card.load_device = torch.device("cuda", 7)
     monkeypatch.setattr(comfy.model_management, "get_free_memory", lambda device, *a: free[device.type])
-    assert [memory.cache_device(card, size, 2e9) for size in (5e9, 9e9, 40e9)] == [card.load_device, memory.CPU, None]
+    assert [budget.cache_device(card, size, 2e9) for size in (5e9, 9e9, 40e9)] == [card.load_device, budget.CPU, None]
     monkeypatch.undo()
-    monkeypatch.setattr(memory, "cache_device", lambda *a: None)
+    monkeypatch.setattr(budget, "cache_device", lambda *a: None)
     graph = stock_graph(vae)
     with caplog.at_level(logging.INFO):
         assert torch.equal(ksampler(patch_model(vace, None), *graph, steps=4), ksampler(vace, *graph, steps=4))

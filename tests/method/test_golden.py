@@ -9,6 +9,7 @@ import torch
 from devtools.pack import run_node
 from golden.seeded_weights import diffsim, minimax
 from support import WAN, error, golden, load_weights, minimax_inputs, minimax_velocity, patch_with, selected_latents
+from yose.boxes import whole
 from yose.host.models.conditioning import KEY
 from yose.host.patch.patcher import patch_of
 from yose.host.pipeline import encode
@@ -76,4 +77,4 @@ def test_mask_recipe(sparse, monkeypatch):
     assert torch.equal(latent[KEY].core, case["core"][0])
     assert torch.equal(latent["noise_mask"][..., ::2, ::2].bool(), case["selected"])
     assert share == pytest.approx(case["selected"].float().mean())
-    assert error(videos[0].movedim(-1, 0), case["holed_video"][0]) < TOLERANCE
+    assert error(videos[0](slice(None), whole(*images.shape[1:3])).movedim(-1, 0), case["holed_video"][0]) < TOLERANCE

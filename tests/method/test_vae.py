@@ -14,6 +14,7 @@ from support import assert_only_matte_changed, square
 from yose.grid import enlarge
 from yose.host.vae.loading import load_vae
 from yose.host.vae.masked import decode_into, encode_alike, encode_on_flat
+from yose.host.vae.pieces import frames_of
 
 ROUNDING = 2e-4  # in float32, on values of about 1
 
@@ -43,7 +44,10 @@ def check(vae, cells):
     inside = enlarge(cells, 8)[..., None]
     base = torch.rand(*inside.shape[:3], 3) * 2 - 1
     edit, marked = torch.where(inside, torch.rand_like(base), base), torch.where(inside, 1.0, -1.0).expand_as(base)
-    ours = [*encode_alike(vae, [base, edit], cells, quiet), encode_on_flat(vae, marked, -1, cells, quiet)]
+    ours = [
+        *encode_alike(vae, [frames_of(base), frames_of(edit)], cells, quiet),
+        encode_on_flat(vae, frames_of(marked), -1.0, cells, quiet),
+    ]
     for latent, video in zip(ours, (base, edit, marked), strict=True):
         torch.testing.assert_close(latent, vae.encode((video + 1) / 2), atol=ROUNDING, rtol=0)
     latent, canvas = torch.randn_like(ours[0]), torch.zeros_like(base)
@@ -95,7 +99,7 @@ def test_a_tiny_vae_runs_whole(mini):
     tiny = load_vae(seeded_file("tiny", TAEHV(latent_channels=16)))
     video, cells = torch.rand(5, 32, 48, 3), cells_of((5, 4, 6), [(0, 5, 1, 1, 1, (0, 0))])
     with torch.inference_mode():
-        latent, canvas = encode_alike(tiny, [video * 2 - 1], cells, quiet)[0], torch.zeros_like(video)
+        latent, canvas = encode_alike(tiny, [frames_of(video * 2 - 1)], cells, quiet)[0], torch.zeros_like(video)
         torch.testing.assert_close(latent, tiny.encode(video))
         decode_into(tiny, latent, cells, canvas, quiet)
         torch.testing.assert_close(canvas, tiny.decode(latent)[0])

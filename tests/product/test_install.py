@@ -1,9 +1,13 @@
 """The pack as users get it, outside the checkout. These tests see committed files only."""
 
+import json
 import re
 import subprocess
 import sys
+import sysconfig
+import venv
 import zipfile
+from pathlib import Path
 
 import pathspec
 import pytest
@@ -66,8 +70,14 @@ def test_the_main_job_runs_from(source, clone, archive, tmp_path):
 
 def test_the_archive_has_no_development_files_or_banned_calls(archive):
     names = archive.namelist()
-    assert not [name for name in names if re.match(r"tests/|devtools/|benchmarks/|dev\.py|.*\.safetensors", name)]
-    assert not [n for n in names if n.endswith(".py") and re.search(rb"\b(eval|exec)\(|subprocess", archive.read(n))]
+    assert not [
+        name for name in names if re.match(r"tests/|devtools/|benchmarks/|client/|docs/|dev\.py|.*\.safetensors", name)
+    ]
+    assert not [
+        n
+        for n in names
+        if n.endswith(".py") and re.search(rb"\b(eval|exec)\(|subprocess|urlopen|environ\b|getenv", archive.read(n))
+    ]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -95,7 +105,39 @@ def test_the_method_installs_and_runs_without_a_host(source, clone, tmp_path):
     assert run(sys.executable, "-c", WITHOUT_A_HOST, site, cwd=site, env={}).strip() == "0.25"
 
 
-def test_only_diffusers_is_added_to_the_hosts_requirements():
+DEPENDENCIES = re.findall(
+    r'"(.*?)"', re.search(r"^dependencies = (.*)", (ROOT / "pyproject.toml").read_text(), re.M)[1]
+)
+# What a ComfyUI of a year ago has, with the version pins that its packages bring.
+YEAR_OLD = {
+    "av": "16.0.1",
+    "einops": "0.8.1",
+    "huggingface_hub": "0.36.0",
+    "numpy": "1.26.4",
+    "opencv_python": "4.11.0.86",
+    "pillow": "11.3.0",
+    "requests": "2.32.5",
+    "safetensors": "0.6.2",
+    "scipy": "1.15.3",
+    "tokenizers": "0.22.1",
+    "torch": "2.8.0",
+    "transformers": "4.57.3",
+}
+
+
+def test_the_host_brings_every_dependency():
     host = {re.split(r"[^\w-]", line)[0].lower() for line in (host_dir() / "requirements.txt").read_text().splitlines()}
-    ours = re.findall(r'"(.*?)"', re.search(r"^dependencies = (.*)", (ROOT / "pyproject.toml").read_text(), re.M)[1])
-    assert [line for line in ours if line not in host] == (ROOT / "requirements.txt").read_text().split()
+    assert set(DEPENDENCIES) <= host
+
+
+def test_installing_changes_no_package_of_a_year_old_environment(tmp_path):
+    venv.create(tmp_path)
+    site = Path(sysconfig.get_path("purelib", vars={"base": tmp_path}))
+    for name, version in YEAR_OLD.items():  # pip's resolver reads only this
+        (site / f"{name}-{version}.dist-info").mkdir()
+        (site / f"{name}-{version}.dist-info" / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        )
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path, "install", "--dry-run", "--quiet", "--report", "-"]
+    report = json.loads(run(*pip, "-r", ROOT / "requirements.txt", *DEPENDENCIES))
+    assert [item["metadata"]["name"] for item in report["install"]] == []

@@ -21,12 +21,16 @@ def test_a_folder_holds_at_most_twelve_files():
     assert {folder: count for folder, count in counts.items() if count > 12} == {}
 
 
+def without_prose(string):
+    return "" if " " in string[0] else string[0]
+
+
 def test_only_the_families_know_a_models_name():
     names = "|".join(
         f"[\"']{family.name}[\"']|{family.name.upper()}\\.|\\b{type(family).__name__}[(),]" for family in FAMILIES
     )
     asks = re.compile(rf"{names}|\.family\s*(==|!=|in\b)|family\.name")
-    code = {path: re.sub(r'"[^"\n]* [^"\n]*"', "", path.read_text()) for path in SOURCE if path.parent.name != "models"}
+    code = {path: re.sub(r'".*?"', without_prose, path.read_text()) for path in SOURCE if path.parent.name != "models"}
     assert [path.name for path, text in code.items() if asks.search(text)] == []
 
 

@@ -48,6 +48,8 @@ class Terms(NamedTuple):
 class DiffSim(nn.Module):
     """Untrained parameters for a base model, which is to be sampled with the given `shift`."""
 
+    trained_in: torch.dtype | None = None  # the base model's type in training, where the file tells
+
     def __init__(self, architecture: Architecture, form: str = "published", shift: float = 1.0, seed: int = 0) -> None:
         super().__init__()
         self.architecture, self.form, self.shift = architecture, form, shift

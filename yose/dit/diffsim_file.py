@@ -41,4 +41,6 @@ def read_diffsim(path: Path, unlabelled: str) -> DiffSim:
         diffsim.load_state_dict({name: value.float().clone() for name, value in tensors.items()}, assign=True)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"Cannot use {path.name} ({error!r}). Expected {EXPECTED}.") from error
+    if "yose" not in metadata:
+        diffsim.trained_in = tensors["scale_shift"].dtype
     return diffsim.requires_grad_(False)

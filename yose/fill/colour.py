@@ -54,4 +54,6 @@ def match_colour(decoded: Tensor, source: Tensor, masks: Masks) -> None:
         crop = decoded[:, rows, cols]
         weights = (cells[:, None, top_down, across].to(decoded) for cells in (band, masks.cells, masks.original))
         offset = _offset(cell_colours(crop), source[..., top_down, across], *weights)
-        crop.add_(F.interpolate(offset, scale_factor=CELL, mode="bilinear").movedim(1, -1)).clamp_(0, 1)
+        nearby = source[..., top_down, across].movedim(1, -1)[band[:, top_down, across]].flatten()
+        low, high = torch.cat([nearby, nearby.new_tensor([0, 1])]).aminmax()  # past 0..1 only as far as the source goes
+        crop.add_(F.interpolate(offset, scale_factor=CELL, mode="bilinear").movedim(1, -1)).clamp_(low, high)

@@ -42,7 +42,10 @@ def noise_covariance(pairs: Iterable[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
             taps = F.unfold(moved.movedim(-1, 0)[:, None], 3).view(27, len(later) - 2, -1)
             taps = _patches(taps)[clear].unflatten(2, (3, 9)).transpose(1, 2)  # [patches, 3, 64, 9]
             wanted = target[clear].mT[..., None]
-            weights = torch.linalg.solve(taps.mT @ taps + 1e-6 * torch.eye(9), taps.mT @ wanted)
+            gram = taps.mT @ taps  # singular on a straight edge, where a fixed ridge would be lost to rounding
+            weights = torch.linalg.solve(
+                gram + (1e-6 + 1e-5 * gram.amax((2, 3), True)) * torch.eye(9), taps.mT @ wanted
+            )
             fits.append((wanted - taps @ weights)[..., 0].mT)
         still_is_better = fits[0].square().sum((1, 2)) <= fits[1].square().sum((1, 2))
         residuals.append(fits[0].where(still_is_better[:, None, None], fits[1]))

@@ -24,20 +24,25 @@ def push_pull(weighted: Tensor, weight: Tensor, empty: float) -> Tensor:
     return torch.addcmul(weighted, coarse, 1 - weight)
 
 
-def _fill_box(frames: Tensor, cells: Tensor, place: Box) -> None:
+def _fill_box(frames: Tensor, cells: Tensor, place: Box, device: torch.device) -> None:
     box = place.finer(CELL) & whole(*frames.shape[1:3])
-    hole = enlarge(cells[:, place.slices[0], place.slices[1]], CELL)[:, None, : box.height, : box.width]
-    crop = frames[:, box.slices[0], box.slices[1], :3].movedim(-1, 1)
-    known = crop.float().clamp(0, 1).contiguous().masked_fill_(hole, 0)
-    crop.copy_(torch.where(hole, push_pull(known, (~hole).float(), MID_GREY).to(crop.dtype), crop))
+    hole = enlarge(cells[(slice(None), *place.slices)].to(device), CELL)[:, None, : box.height, : box.width]
+    target = frames[(slice(None), *box.slices, slice(3))].movedim(-1, 1)
+    crop = target.to(device)
+    known = crop.float().nan_to_num().clamp_(0, 1).contiguous().masked_fill_(hole, 0)
+    target.copy_(torch.where(hole, push_pull(known, (~hole).float(), MID_GREY).to(crop.dtype), crop))
 
 
-def prefill(images: Tensor, masks: Masks) -> Tensor:
-    """`images` [T, H, W, C] with the RGB of the cell mask filled. Nothing inside it affects the result."""
-    result, cells = images.clone(), masks.cells[: len(images)]
-    groups = (x.split(FRAMES_AT_ONCE) for x in (result, cells, cells.to(images.device)))
-    for frames, on_cpu, on_device in zip(*groups, strict=True):
-        boxes = (box.grown(MARGIN).coarser(ALIGN).finer(ALIGN) for box in find_boxes(on_cpu.any(0).numpy()))
-        for place in disjoint(box & whole(*cells.shape[1:]) for box in boxes):
-            _fill_box(frames, on_device, place)
+def prefill(images: Tensor, masks: Masks, device: torch.device | None = None) -> Tensor:
+    """`images` [T, H, W, C] with the RGB of the cell mask filled. Nothing inside it affects the result.
+
+    Only the boxes around the holes go to `device`.
+    """
+    result, grid = images.clone(), whole(*masks.cells.shape[1:])
+    for frames, cells in zip(
+        result.split(FRAMES_AT_ONCE), masks.cells[: len(images)].split(FRAMES_AT_ONCE), strict=True
+    ):
+        boxes = (box.grown(MARGIN).coarser(ALIGN).finer(ALIGN) for box in find_boxes(cells.any(0).numpy()))
+        for place in disjoint(box & grid for box in boxes):
+            _fill_box(frames, cells, place, device or images.device)
     return result

@@ -1,40 +1,28 @@
-"""What a sparse run needs in memory, where its cache can live, and handing memory back."""
+"""Running out of memory, and handing it back."""
 
+import contextlib
 import ctypes
 import platform
+from collections.abc import Iterator
 
 import comfy.model_management as management
-import torch
-from comfy.model_patcher import ModelPatcher
-
-from ..dit.bvi import Selection
-from ..dit.diffsim import Architecture
-
-FIXED_SHARE = 0.35  # of a dense step's memory: keys, values and RoPE, which cover every token
-RAM_SHARE = 0.8  # of the free RAM that a cache may take
-CPU = torch.device("cpu")
 
 
-def step_share(selection: Selection) -> float:
-    """A DiffSim step's working memory, as a share of a dense step's."""
-    return min(1.0, FIXED_SHARE + selection.length / selection.total)
+def out_of_memory(error: BaseException) -> bool:
+    """On a card, on MPS or in RAM, which each say so in their own way."""
+    said = isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "CPUAllocator"))
+    return said or isinstance(error, MemoryError) or management.is_oom(error)
 
 
-def cache_bytes(model: Architecture, outer_tokens: int, samples: int, controls: int, dtype: torch.dtype) -> int:
-    """The cache for `samples` (batch size times conditions) with this many controls each."""
-    return (model.blocks + model.control_blocks * controls) * samples * outer_tokens * model.width * dtype.itemsize
-
-
-def cache_device(model: ModelPatcher, cache: int, step: float) -> torch.device | None:
-    """The card, if the cache fits beside the model and a dense `step`; else RAM, if it fits there."""
-    device = model.load_device
-    if device.type in ("cpu", "mps"):  # one pool of memory
-        return device if cache + step <= RAM_SHARE * management.get_free_memory(CPU) else None
-    loaded = sum(other.model_loaded_memory() for other in management.current_loaded_models if other.device == device)
-    room = management.get_free_memory(device) + loaded - management.extra_reserved_memory()
-    if model.model_size() + step + cache <= room:
-        return device
-    return CPU if cache <= RAM_SHARE * management.get_free_memory(CPU) else None
+@contextlib.contextmanager
+def explain_memory(advice: str) -> Iterator[None]:
+    """Turn running out of memory into an error that says what to lower. The host still sees its own error type."""
+    try:
+        yield
+    except Exception as error:
+        if out_of_memory(error):
+            raise management.OOM_EXCEPTION(f"YOSE ran out of memory. {advice}") from error
+        raise
 
 
 def release_heap() -> None:

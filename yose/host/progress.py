@@ -1,4 +1,4 @@
-"""Telling the user: one progress bar for a job, the time of each stage, notices and memory errors."""
+"""Telling the user: one progress bar for a job, the time of each stage, and notices."""
 
 import contextlib
 import logging
@@ -41,13 +41,14 @@ class Progress:
         self.seconds: dict[str, float] = defaultdict(float)
         self.notices: list[str] = []
         self.total = total
+        self.current = ""  # the stage that was begun last
         self.picture: Tensor | None = None  # an IMAGE to show on the node at the end
         self._bar = comfy.utils.ProgressBar(TICKS)
         self._done = self._span = 0.0
 
     @contextlib.contextmanager
     def stage(self, name: str, units: float = 0.0) -> Iterator[None]:
-        start, self._span = time.perf_counter(), units
+        start, self._span, self.current = time.perf_counter(), units, name
         token = _running.set(self)
         try:
             yield
@@ -74,15 +75,3 @@ class Progress:
             self.tick(0, ("JPEG", Image.fromarray((self.picture[0].clamp(0, 1) * 255).byte().numpy()), PREVIEW_SIZE))
         self.notice("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.seconds.items()) + ".")
         return " ".join(self.notices)
-
-
-@contextlib.contextmanager
-def explain_memory(advice: str) -> Iterator[None]:
-    """Turn running out of memory into an error that says what to lower. The host still sees its own error type."""
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        on_cpu = isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)
-        if on_cpu or comfy.model_management.is_oom(error) or "out of memory" in str(error):
-            raise comfy.model_management.OOM_EXCEPTION(f"YOSE ran out of memory. {advice}") from error
-        raise

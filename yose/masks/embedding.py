@@ -32,10 +32,6 @@ class Masks:
         """The cells just outside the cell mask, where colour is measured."""
         return dilate(self.cells) & self.original
 
-    def cell_pixels(self, device: torch.device) -> Tensor:
-        """The cell mask at pixel size, [T, H, W]."""
-        return enlarge(self.cells.to(device), CELL)
-
 
 def dilate(marked: Tensor) -> Tensor:
     """Grow [..., h, w] by one step in all eight directions."""

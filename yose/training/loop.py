@@ -168,4 +168,5 @@ class Trainer:
 
 def world() -> tuple[int, int]:
     """This process's rank, and how many processes there are."""
-    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+    joined = distributed.is_available() and distributed.is_initialized()  # some builds of torch have no distributed
+    return (distributed.get_rank(), distributed.get_world_size()) if joined else (0, 1)

@@ -23,6 +23,7 @@ class Encoded:
     family: Family
     hole: Hole
     background: Tensor  # [1, 16, t, 2h, 2w] as the VAE gave it
+    white: float = 1.0  # what the frames were divided by
 
 
 def check_conditions(family: Family, hole: Hole, conditions: list[Condition]) -> None:

@@ -15,6 +15,7 @@ from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
 from ...dit.diffsim import Architecture
+from ...dit.unipc import unipc
 from ...files import tensor_shapes
 from ...fill.holes import Hole
 from ...grid import CHANNELS
@@ -104,19 +105,16 @@ def _unipc(
     model: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], callback: Callable[..., None], disable: bool
 ) -> Tensor:
     """MiniMax-Remover's sampler. The host's `uni_pc` is a different solver."""
-    from diffusers import UniPCMultistepScheduler
-
-    scheduler: Any = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
-    scheduler.set_timesteps(len(sigmas) - 1)
-    scheduler.sigmas = sigmas.cpu().clamp_max(LARGEST_SIGMA)
-    scheduler.set_begin_index(0)
-    timesteps = (scheduler.sigmas[:-1] * TIMESTEPS).long().clamp_min(1)
+    sigmas = sigmas.cpu().clamp_max(LARGEST_SIGMA)
     # The model sees whole timesteps, while the solver steps by the true sigmas.
-    for index, sigma in enumerate((timesteps / TIMESTEPS).to(x.device)):
-        denoised = model(x, sigma.expand(len(x)), **extra_args)
-        callback({"i": index, "x": x, "sigma": sigma, "denoised": denoised})
-        x = scheduler.step((x - denoised) / sigma, timesteps[index], x, return_dict=False)[0]
-    return x
+    seen = ((sigmas * TIMESTEPS).long().clamp_min(1) / TIMESTEPS).to(x.device)
+
+    def velocity(index: int, x: Tensor) -> Tensor:
+        denoised = model(x, seen[index].expand(len(x)), **extra_args)
+        callback({"i": index, "x": x, "sigma": seen[index], "denoised": denoised})
+        return (x - denoised) / seen[index]
+
+    return unipc(velocity, x, sigmas.tolist())
 
 
 class MiniMax(Family):

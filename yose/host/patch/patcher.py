@@ -5,19 +5,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import comfy.model_management as management
 import folder_paths
+import torch
+from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
-from torch import Tensor
 
 from ...dit.cache import AUTO, dense_steps
 from ...dit.diffsim import DiffSim
-from ...dit.sparse import sparse_forward
 from ...files import download
 from ..models.families import architecture_of, family_of, load_diffsim
-from ..models.family import Family, flow_sampling
-from .kernels import block_inputs
-from .run import KEY, ForwardRequest, Patch, apply_model, outer_sample, prepare_sampling
+from ..models.family import flow_sampling
+from .forward import FORWARD, SparseForward
+from .other_patches import is_stock
+from .run import KEY, Patch, apply_model, outer_sample, prepare_sampling
 
 FOLDER = "yose"
 CACHED = "cached context"
@@ -57,23 +59,15 @@ def is_simulated(model: ModelPatcher) -> bool:
     return (patch := patch_of(model)) is not None and patch.diffsim is not None
 
 
-def _forward(
-    family: Family,
-    dit: Any,
-    x: Tensor,
-    t: Tensor,
-    text: Tensor | None,
-    yose_request: ForwardRequest | None = None,
-    **kwargs: Any,
-) -> Tensor:
-    """Replaces `forward_orig`. The request is an argument as the host's compile node ignores transformer_options."""
-    dit = yose_request.dit if yose_request else dit  # a clone may hold a reloaded model
-    if yose_request is None or yose_request.sparse is None:
-        return type(dit).forward_orig(dit, x, t, text, **kwargs)
-    shared = block_inputs(dit, x, t, text, kwargs["freqs"], kwargs["transformer_options"])
-    velocity = sparse_forward(dit, x, shared, *yose_request.sparse, family.controls(kwargs))
-    yose_request.ran = True
-    return velocity
+def _prefer_bfloat16(model: ModelPatcher) -> None:
+    """The host picks fp16 for Wan. A type that the user chose, by a flag or a node, stands."""
+    chosen = args.fp16_unet or "manual_cast_dtype" in model.object_patches
+    if (
+        not chosen
+        and model.model.get_dtype_inference() == torch.float16
+        and management.should_use_bf16(model.load_device)
+    ):
+        model.set_model_compute_dtype(torch.bfloat16)
 
 
 def patch_model(model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AUTO) -> ModelPatcher:
@@ -84,9 +78,8 @@ def patch_model(model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AU
         raise ValueError("This model has been through YOSE Model Patcher already. Use one Patcher.")
     patch, clone = Patch(family, architecture_of(model), diffsim, schedule), model.clone()
     clone.set_attachments(KEY, patch)
-    clone.add_object_patch(
-        "diffusion_model.forward_orig", functools.partial(_forward, family, model.model.diffusion_model)
-    )
+    if is_stock(model.get_model_object(FORWARD)):  # another pack's stays, and the run is then dense
+        clone.add_object_patch(FORWARD, SparseForward(family, model.model.diffusion_model))
     wrappers: dict[str, Callable[..., Any]] = {
         WrappersMP.OUTER_SAMPLE: functools.partial(outer_sample, patch),
         WrappersMP.PREPARE_SAMPLING: prepare_sampling,
@@ -96,4 +89,6 @@ def patch_model(model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AU
         clone.add_wrapper_with_key(kind, KEY, wrapper)
     if diffsim is not None:
         clone.add_object_patch("model_sampling", flow_sampling(model, diffsim.shift))
+        if diffsim.trained_in == torch.bfloat16:
+            _prefer_bfloat16(clone)
     return clone

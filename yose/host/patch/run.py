@@ -1,5 +1,6 @@
 """One sampling run of a patched model: which calls are sparse, on which tokens, and with what context."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,17 +13,18 @@ from ...dit.bvi import Selection, select
 from ...dit.cache import Cached, Store, dense_steps
 from ...dit.diffsim import Architecture, DiffSim
 from ...dit.fold import Fold
-from ...dit.sparse import ContextSource
 from ...fill.holes import Hole
 from ...grid import PATCH
 from ...masks.embedding import NEARLY_ALL, selected_latents
-from .. import memory
 from ..models.conditioning import KEY, check_conditions, find_core
 from ..models.family import Family
 from ..progress import notify
+from . import budget
+from .forward import ForwardRequest, SparseForward
+from .other_patches import patched_part, patches_blocks, uncompiled
 
 Callback = Callable[[int, Tensor, Tensor, int], None]
-BLOCK_PATCHES = ("attn1_patch", "attn2_patch", "double_block")
+OTHER_PACK = "Running dense: another pack has patched the model's `{}`."
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,6 @@ class Patch:
 
 
 @dataclass
-class ForwardRequest:
-    """What one forward should do. `ran` stays false if it was dense, or if EasyCache skipped it."""
-
-    dit: Any
-    sparse: tuple[Selection, ContextSource] | None = None
-    ran: bool = False
-
-
-@dataclass
 class _Condition:
     store: Store = field(default_factory=dict)
     denoised: Tensor | None = None  # the last dense estimate
@@ -63,6 +56,9 @@ class Run:
 
     def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
         return model()
+
+    def reserve(self) -> None:
+        """Called once the model is loaded, before the first step."""
 
     def close(self) -> None:
         """Drop the run's tensors, which a traceback would otherwise keep alive after a cancel."""
@@ -84,7 +80,7 @@ class _SimulatedRun(_SparseRun):
     def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, diffsim: DiffSim) -> None:
         super().__init__(core, latent_shape, device)
         self.fold = Fold(diffsim.terms().to(device))
-        self.memory_share = memory.step_share(self.selection(1))
+        self.memory_share = budget.step_share(self.selection(1))
 
     def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
         request.sparse = self.selection(len(options["uuids"])), self.fold
@@ -97,9 +93,16 @@ class _CachedRun(_SparseRun):
         self.conditions: dict[Any, _Condition] = {}
         self.dense: frozenset[int] = frozenset()
         self.cache_device = device
+        self.reservations: list[int] = []  # the bytes of each condition's cache, if it lives beside the model
+        self._reserved: list[Tensor] = []
+
+    def reserve(self) -> None:
+        """The host runs conditions together if it sees room, so it must not see the room that the cache will take."""
+        self._reserved = [torch.empty(size, dtype=torch.uint8, device=self.cache_device) for size in self.reservations]
 
     def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
         conditions = [self.conditions.setdefault(uuid, _Condition()) for uuid in options["uuids"]]
+        del self._reserved[: sum(not condition.store for condition in conditions)]  # they fill it now
         due = max(step for step in self.dense if step <= self.step)  # still due if EasyCache skipped it
         record = due == self.step or any(condition.filled_at < due for condition in conditions)
         selection = self.selection(len(conditions))
@@ -142,6 +145,9 @@ def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask:
         raise ValueError("The latent is not the size of the clip in the conditioning. Take both from the same node.")
     if "multigpu_clones" in guider.model_options or any("area" in condition for condition in conditions):
         return _dense_run("area conditioning and multi-GPU splits need every token")
+    if part := patched_part(model):
+        notify(OTHER_PACK.format(part))
+        return Run()
     if patch.diffsim:
         return _SimulatedRun(core, shape, model.load_device, patch.diffsim)
 
@@ -152,14 +158,15 @@ def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask:
     known = noise_mask is not None and not (noise_mask.gt(0) & ~run.selected).any()
     run.dense = dense_steps(patch.schedule, steps, known)
     controls = max(map(patch.family.control_count, conditions))
-    outer, samples = selection.total - selection.shortest, shape[0] * len(conditions)
-    cache = memory.cache_bytes(patch.architecture, outer, samples, controls, model.model.get_dtype_inference())
-    step = model.model.memory_required(shape)
-    if (device := memory.cache_device(model, cache, step)) is None:
+    dtype = model.model.get_dtype_inference()
+    each = budget.cache_bytes(patch.architecture, selection.total - selection.shortest, shape[0], controls, dtype)
+    cache, step = each * len(conditions), budget.step_bytes(patch.architecture, shape[0] * selection.total, dtype)
+    if (device := budget.cache_device(model, cache, step)) is None:
         return _dense_run(f"the cached context ({cache / 1e9:.1f} GB) fits neither the card nor RAM")
     run.cache_device = device
     if device == model.load_device:
-        run.memory_share += cache / step
+        run.memory_share += cache / model.model.memory_required(shape)
+        run.reservations = [each] * len(conditions)
     else:
         notify(f"The cached context ({cache / 1e9:.1f} GB) is in RAM, as the card is short of memory.")
     return run
@@ -206,22 +213,22 @@ def outer_sample(
 def prepare_sampling(executor: Any, model: Any, shape: torch.Size, conds: Any, **kwargs: Any) -> Any:
     """The host estimates memory from the latent's area, so give it the area that costs what this run does."""
     run = kwargs["model_options"]["transformer_options"].get(KEY, Run())
-    return executor(model, [*shape[:-1], math.ceil(shape[-1] * run.memory_share)], conds, **kwargs)
+    prepared = executor(model, [*shape[:-1], math.ceil(shape[-1] * run.memory_share)], conds, **kwargs)
+    run.reserve()
+    return prepared
 
 
 def apply_model(
     executor: Any, x: Tensor, t: Tensor, concat: Any, text: Any, control: Any, options: dict[str, Any], **kwargs: Any
 ) -> Tensor:
-    dit = executor.class_obj.diffusion_model
-    request, run = (
-        ForwardRequest(getattr(dit, "_orig_mod", dit)),
-        options.get(KEY, Run()),
-    )  # the compile node wraps the model
-    patches = options.get("patches", {})
-    if options.get("patches_replace", {}).get("dit") or any(patches.get(name) for name in BLOCK_PATCHES):
+    dit, run = uncompiled(executor.class_obj.diffusion_model), options.get(KEY, Run())
+    if not isinstance(dit.forward_orig, SparseForward):  # some packs swap it for the length of each call
+        notify(OTHER_PACK.format("forward_orig"))
+        return executor(x, t, concat, text, control, options, **kwargs)
+    if patches_blocks(options):
         run = _dense_run("another patch changes the model's blocks")
     elif "time_dim_concat" in kwargs or "context_latents" in kwargs:
         run = _dense_run("the conditioning adds tokens of its own")
-    return run.denoise(
-        request, lambda: executor(x, t, concat, text, control, options, yose_request=request, **kwargs), options
-    )
+    request = ForwardRequest(dit)
+    model = functools.partial(executor, x, t, concat, text, control, options, yose_request=request, **kwargs)
+    return run.denoise(request, model, options)

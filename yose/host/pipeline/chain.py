@@ -13,9 +13,10 @@ from ...masks.overlay import overlay
 from ...masks.reading import MaskFrames, MaskSettings, describe, read_mask
 from ...plan.compositing import matte_output, single_window, write_window
 from ...video.clip import TensorClip, clip_shape
+from ..memory import explain_memory
 from ..models.conditioning import KEY, SEED_KEY, Latent
 from ..models.family import Conditioning
-from ..progress import Progress, explain_memory, notify
+from ..progress import Progress, notify
 from ..vae.loading import check_vae
 from .decode import decode_fill
 from .encode import check_inputs, encode, fit_reference
@@ -47,7 +48,7 @@ def embed_step(
 def prefill_step(images: Tensor, matte: Matte) -> Tensor:
     masks = _masks(images, matte)
     with explain_memory(ADVICE):
-        return prefill(images.to(management.get_torch_device()), masks).to(management.intermediate_device())
+        return prefill(images, masks, management.get_torch_device()).to(management.intermediate_device())
 
 
 def encode_step(

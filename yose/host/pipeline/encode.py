@@ -6,7 +6,9 @@ from comfy.model_patcher import ModelPatcher
 from comfy.sd import VAE
 from torch import Tensor
 
-from ...fill.holes import Hole, cut_hole
+from ...boxes import Box
+from ...fill.holes import Hole, cut_hole, hole_mask
+from ...fill.levels import white_level
 from ...fill.prefill import prefill
 from ...grid import pad_clip, resize
 from ...limits import check_aspect
@@ -19,6 +21,7 @@ from ..patch.patcher import is_simulated
 from ..progress import Progress
 from ..vae.loading import check_vae
 from ..vae.masked import encode_alike, encode_on_flat
+from ..vae.pieces import Frames
 
 
 def check_inputs(model: ModelPatcher, vae: VAE, positive: Conditioning | None, reference: Tensor | None) -> None:
@@ -38,31 +41,40 @@ def fit_reference(reference: Tensor | None, height: int, width: int) -> Tensor |
     return resize(reference[0, ..., :3], (height, width))[None]
 
 
-def padded_rgb(images: Tensor, copy: bool = True) -> Tensor:
-    """Frames as padded float32 RGB in 0..1, on the compute device. Without `copy`, they may be overwritten."""
-    return pad_clip(images[..., :3].to(management.get_torch_device(), torch.float32, copy=copy)).clamp_(0, 1)
+def model_frames(images: Tensor) -> Frames:
+    """Padded RGB in 0..1 as the VAE takes it. The clip stays in RAM, and only what is asked for goes to the card."""
 
+    def frames(span: slice, box: Box) -> Tensor:
+        part = images[(span, *box.slices)].to(management.get_torch_device(), torch.float32, copy=True)
+        return part.nan_to_num_().clamp_(0, 1).mul_(2).sub_(1)
 
-def model_video(images: Tensor, copy: bool = True) -> Tensor:
-    """The same in -1..1, as the VAE takes them."""
-    return padded_rgb(images, copy).mul_(2).sub_(1)
+    return frames
 
 
 def encode_clip(
-    vae: VAE, family: Family, hole: Hole, video: Tensor, filled: Tensor | None, masks: Masks, progress: Progress
+    vae: VAE, family: Family, hole: Hole, source: Frames, filled: Frames | None, masks: Masks, progress: Progress
 ) -> tuple[Tensor, Tensor]:
-    """The 32 conditioning channels of a `model_video`, and the latent of `filled` (of the holed video if None).
+    """The latents of the holed and the family's second video [1, 32, t, h, w], and the background's.
 
-    The hole is cut into `video`, which `filled` equals outside the block mask. The second half of the conditioning
-    is MiniMax-Remover's mask video, or VACE's reactive video, which is all grey once the object is greyed out.
+    The background is the source with `filled` in the cell mask, or without that the holed video.
     """
-    marked = cut_hole(video, masks, hole)
-    videos = [video] if filled is None else [video, filled]
-    latents = encode_alike(vae, videos, masks.cells, lambda done: progress.tick(0.8 * done))
     inside, outside = family.marking
-    second = marked.to(torch.int8).mul_(int(inside - outside)).add_(int(outside))[..., None]
-    cells = masks.cells & (inside != outside)
-    flat = encode_on_flat(vae, second.expand_as(video), outside, cells, lambda done: progress.tick(0.8 + 0.2 * done))
+
+    def holed(span: slice, box: Box) -> Tensor:  # the base of an encode is always asked for whole
+        return cut_hole(source(span, box), masks, hole, span)
+
+    def background(span: slice, box: Box) -> Tensor:
+        frames = source(span, box)
+        return torch.where(hole_mask(masks, "cell", span, box).to(frames.device), (filled or source)(span, box), frames)
+
+    def second(span: slice, box: Box) -> Tensor:
+        return torch.where(hole_mask(masks, hole, span, box), inside, outside).expand(-1, -1, -1, 3)
+
+    latents = encode_alike(
+        vae, [holed, background] if filled else [holed], masks.cells, lambda x: progress.tick(0.8 * x)
+    )
+    marked = masks.cells & (inside != outside)
+    flat = encode_on_flat(vae, second, outside, marked, lambda done: progress.tick(0.8 + 0.2 * done))
     return torch.cat([latents[0], flat], 1), latents[-1]
 
 
@@ -80,22 +92,21 @@ def encode(
     """Positive, negative, the LATENT, and how many latent frames a reference image [1, H, W, 3] put first."""
     family = family_of(model)
     hole = family.hole(is_simulated(model))
-    images = images[..., :3].to(management.get_torch_device())
-    video, core, filled = model_video(images), masks.core[None], None
+    images, core, filled = pad_clip(images[..., :3]), masks.core[None], None
+    if (white := white_level(images, masks)) > 1:
+        images = images / white
+        prefilled, reference = (x if x is None else x / white for x in (prefilled, reference))
     if masks.selected.float().mean() > NEARLY_ALL:
         core = torch.ones_like(core)  # then nothing reads the background, which saves its encode
-    elif prefilled is None:
-        filled = model_video(prefill(images, masks), copy=False)
     else:
-        filled = model_video(prefilled)
-        torch.where(masks.cell_pixels(video.device)[..., None], filled, video, out=filled)
-    latents, background = encode_clip(vae, family, hole, video, filled, masks, progress)
-
+        prefilled = prefill(images, masks, management.get_torch_device()) if prefilled is None else prefilled
+        filled = model_frames(pad_clip(prefilled[..., :3]))
+    latents, background = encode_clip(vae, family, hole, model_frames(images), filled, masks, progress)
     still = None if reference is None else vae.encode(pad_clip(reference[..., :3]))
     if still is not None:
         background = torch.cat([still.to(background), background], 2)
         core = torch.cat([torch.zeros_like(core[:, :1]), core], 1)
-    encoded = Encoded(core, family, hole, background)
+    encoded = Encoded(core, family, hole, background, white)
     condition = family.condition(latents, masks, still) | {KEY: encoded}
     negative = negative or [[torch.zeros_like(embedding), values] for embedding, values in positive or []]
     latent = {"samples": background, "noise_mask": selected_latents(core)[:, None].to(background), KEY: encoded}

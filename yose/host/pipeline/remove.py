@@ -19,9 +19,9 @@ from ...plan.planner import describe_plan, plan
 from ...plan.regions import working_area
 from ...plan.windows import Item, Window
 from ...video.clip import Clip, TensorClip, clip_shape
-from ..memory import release_heap
+from ..memory import explain_memory, release_heap
 from ..models.family import Conditioning
-from ..progress import Progress, explain_memory
+from ..progress import Progress
 from ..vae.loading import check_vae
 from .decode import decode_fill
 from .encode import check_inputs, encode, fit_reference
@@ -64,7 +64,7 @@ def _fill_window(
 ) -> None:
     frames = window.stop - window.start
     with progress.stage("frames"):
-        images = read_window(clip, window, management.get_torch_device())
+        images = read_window(clip, window, torch.device("cpu"))
         if reference is not None:
             reference = resize(reference[0][window.region.slices], window.size)[None]
     with progress.stage("masks"):

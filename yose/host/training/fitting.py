@@ -18,10 +18,11 @@ from ...masks.embedding import Masks
 from ...training.examples import ExampleSettings, find_clips, stretches
 from ...training.loop import Example, Trainer, TrainingSettings, world
 from ...training.loss_plot import plot_losses
+from ..memory import explain_memory
 from ..models.families import architecture_of, family_of
 from ..models.family import Conditioning
-from ..pipeline.encode import check_inputs, encode_clip, model_video
-from ..progress import PREVIEW_SIZE, Progress, explain_memory
+from ..pipeline.encode import check_inputs, encode_clip, model_frames
+from ..progress import PREVIEW_SIZE, Progress
 from .frozen import frozen
 
 
@@ -40,8 +41,8 @@ class Training:
 
 @torch.no_grad()
 def encode_example(model: ModelPatcher, vae: VAE, images: Tensor, masks: Masks, progress: Progress) -> Example:
-    family, video, normalise = family_of(model), model_video(images), model.model.process_latent_in
-    latents, clean = encode_clip(vae, family, family.hole(simulated=True), video.clone(), video, masks, progress)
+    family, video, normalise = family_of(model), model_frames(images), model.model.process_latent_in
+    latents, clean = encode_clip(vae, family, family.hole(simulated=True), video, video, masks, progress)
     latents = torch.cat([normalise(latent.float().cpu()) for latent in latents.chunk(2, 1)], 1)
     return Example(normalise(clean.float().cpu())[0], family.training_condition(latents, masks)[0], masks.core)
 

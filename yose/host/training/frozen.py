@@ -1,8 +1,8 @@
 """A host model as the frozen base that DiffSim trains through."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import comfy.model_management as management
 import torch
@@ -15,6 +15,11 @@ from ...dit.sparse import ContextSource, sparse_forward
 from ...training.loop import Velocity
 from ..models.families import family_of
 from ..patch.kernels import block_inputs
+
+
+def _torch_attention(chosen: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """In place of the user's kernel, in cross-attention too: the host's Sage and Flash have no backward."""
+    return attention_pytorch(*args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -44,10 +49,8 @@ def frozen(model: ModelPatcher, text: Tensor | None, memory: float = 0) -> Itera
         ) -> Tensor:
             x, controls = family.training_inputs(z.to(dtype), condition.to(dtype))
             freqs = dit.rope_encode(*x.shape[2:], device=x.device, dtype=dtype)
-            shared = block_inputs(
-                dit, x, sigma * 1000, None if prompt is None else prompt.expand(len(x), -1, -1), freqs, {}
-            )
-            shared = dataclasses.replace(shared, attention=attention_pytorch)  # Sage attention has no backward
+            text = None if prompt is None else prompt.expand(len(x), -1, -1)
+            shared = block_inputs(dit, x, sigma * 1000, text, freqs, {"optimized_attention_override": _torch_attention})
             return sparse_forward(dit, x, shared, selection, source, controls)
 
         try:

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from comfy.ldm.wan.vae import Resample
 from torch import Tensor
 
 from ...boxes import Box, disjoint, whole
 from ...grid import CELL
 from .layers import Cache, Layer, each, memory_format
-from .pieces import Piece, assemble, chunk_boxes, chunks, paste, stretch
+from .pieces import Frames, Piece, assemble, chunk_boxes, chunk_spans, paste, stretch
 
 FLAT_TILE = 96  # the fine layers feel an edge from 40 pixels away, so this tile's centre feels none
 
@@ -94,34 +93,35 @@ def _spread(layer: Layer, changed: list[list[Box]], picture: Box) -> list[list[B
 
 def encode_edits(
     model: Any,
-    base: Tensor,
-    edits: Sequence[Tensor],
+    base: Frames,
+    edits: Sequence[Frames],
     cells: Tensor,
-    with_base: bool,
-    dtype: torch.dtype,
+    flat: bool,
+    like: Tensor,
     tick: Callable[[float], None],
 ) -> list[Tensor]:
-    """The latents of `base` (if wanted) and of each edit, as `model.encode` gives them.
+    """The latents of `base` and of each edit, as `model.encode` gives them, in the type and on the device of `like`.
 
-    Videos are [1, 3, T, H, W] in -1..1, and are cast to `dtype` piece by piece. Edits equal the base outside `cells`
-    [T, H/8, W/8]. A flat base, one colour throughout, may be a tile of `FLAT_TILE` pixels in place of the frame.
+    Edits equal the base outside `cells` [T, H/8, W/8]. A `flat` base is one colour throughout: a tile then stands for
+    it, and its latent is left out.
     """
-    encoder, layout = model.encoder, memory_format(base.device)
-    split = 1 + max(index for index, module in enumerate(encoder.downsamples) if isinstance(module, Resample))
-    fine = each([encoder.conv1, *encoder.downsamples[:split]])
-    coarse = each([*encoder.downsamples[split:], *encoder.middle, *encoder.head])
+    encoder, layout, with_base = model.encoder, memory_format(like.device), not flat
+    layers = each([encoder.conv1, *encoder.downsamples, *encoder.middle, *encoder.head])
+    split = 1 + max(index for index, layer in enumerate(layers) if layer.step == 2)
+    fine, coarse = layers[:split], layers[split:]
     pixels = picture = whole(*cells.shape[1:]).finer(CELL)
     changed = [[box.finer(CELL) for box in boxes] for boxes in chunk_boxes(cells)]
 
-    def source(changed: list[list[Box]]) -> Iterator[_Chunk]:
-        for index, (boxes, first, *rest) in enumerate(
-            zip(changed, *(chunks(v, 2) for v in (base, *edits)), strict=True)
-        ):
-            tick(index / len(changed))
-            pieces = [[Piece(pixels, values).crop(box) for box in boxes] for values in rest]
-            yield _Chunk(pixels, first.to(dtype).contiguous(memory_format=layout), pieces)
+    def fetch(video: Frames, span: slice, box: Box) -> Tensor:
+        return video(span, box).to(like).movedim(-1, 0)[None]
 
-    stream = source(changed)
+    def source(span: slice, boxes: list[Box]) -> _Chunk:
+        tick(span.start / len(cells))
+        first = fetch(base, span, pixels & whole(FLAT_TILE, FLAT_TILE) if flat else pixels)
+        pieces = [[Piece(box, fetch(edit, span, box)) for box in boxes] for edit in edits]
+        return _Chunk(pixels, first.contiguous(memory_format=layout), pieces)
+
+    stream: Iterator[_Chunk] = map(source, chunk_spans(len(cells)), changed)
     for layer in fine:
         picture = picture.coarser(layer.step)
         changed = _spread(layer, changed, picture)

@@ -1,4 +1,7 @@
-"""The host's Wan VAE as a list of layers that can each run on a box, chunk by chunk."""
+"""The host's Wan VAE as a list of layers that can each run on a box, chunk by chunk.
+
+This relies on how the host's layers keep their caches, which is private. `parity.py` checks it before any use.
+"""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -7,7 +10,7 @@ from typing import Any
 
 import comfy.model_management
 import torch
-from comfy.ldm.wan.vae import CACHE_T, AttentionBlock, CausalConv3d, Resample, ResidualBlock
+from comfy.ldm.wan import vae as wan
 from torch import Tensor
 
 Cache = list[Any]  # one layer's memory of earlier frames: two slots, as the host's layers keep them
@@ -20,7 +23,7 @@ class Layer:
     @property
     def step(self) -> int:
         """2 if the layer halves or doubles the picture, else 1."""
-        return 2 if isinstance(self.modules[-1], Resample) else 1
+        return 2 if isinstance(self.modules[-1], wan.Resample) else 1
 
     @property
     def resamples_time(self) -> bool:
@@ -43,9 +46,9 @@ class Layer:
 
     def __call__(self, x: Tensor, cache: Cache) -> Tensor:
         for module in self.modules:
-            if isinstance(module, CausalConv3d):
-                x, cache[0] = module(x, cache[0]), x[:, :, -CACHE_T:]
-            elif isinstance(module, ResidualBlock | Resample | AttentionBlock):
+            if isinstance(module, wan.CausalConv3d):
+                x, cache[0] = module(x, cache[0]), x[:, :, -wan.CACHE_T :]
+            elif isinstance(module, wan.ResidualBlock | wan.Resample | wan.AttentionBlock):
                 x = module(x, cache, [0], final=True)  # final: return a lone frame now; the caller pairs frames
             else:
                 x = module(x)

@@ -28,3 +28,8 @@ def check_vae(vae: VAE) -> None:
             f"{source_name(vae.patcher)} is another kind of VAE. "
             "Expected the Wan 2.1 VAE (wan_2.1_vae.safetensors), or a tiny or light one made for Wan 2.1."
         )
+    if getattr(model, "latent_format", None) is not None:  # the host tells the tiny VAEs apart by their type alone
+        raise ValueError(
+            f"ComfyUI takes {source_name(vae.patcher)} for HunyuanVideo's tiny VAE, because it is stored in fp16, and "
+            "would scale Wan's latents wrongly. Use lighttaew2_1.safetensors, or the Wan 2.1 VAE."
+        )

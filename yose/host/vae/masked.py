@@ -1,4 +1,4 @@
-"""Mask-aware encode and decode under the host's memory management. Other VAE classes run whole."""
+"""Mask-aware encode and decode under the host's memory management. A VAE that cannot run in boxes runs whole."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +12,26 @@ from torch import Tensor
 from ...boxes import whole
 from ...grid import CELL
 from ...masks.embedding import dilate
+from ..names import source_name
+from ..progress import notify
 from .decoder import decode_cells
-from .encoder import FLAT_TILE, encode_edits
-from .pieces import chunks, paste
+from .encoder import encode_edits
+from .parity import parity
+from .pieces import Frames, chunk_spans, chunks, flat_frames, paste
 
 Tick = Callable[[float], None]
 COARSE_SHARE = 0.2  # of a stock pass's memory: the layers at 1/8 size, and the margins of boxes
+
+
+def _in_boxes(vae: VAE) -> bool:
+    if type(vae.first_stage_model) is not WanVAE:
+        return False
+    if not (result := parity(vae)).passed:
+        notify(
+            f"{source_name(vae.patcher)} runs whole, which is slower, because the mask-aware VAE does not match "
+            f"this ComfyUI's own ({result}). Update this pack."
+        )
+    return result.passed
 
 
 def _box_share(cells: Tensor) -> float:
@@ -33,31 +47,35 @@ def _loaded(vae: VAE, memory: float) -> Iterator[None]:
         yield
 
 
-def _encode(vae: VAE, videos: Sequence[Tensor], cells: Tensor, flat: bool, tick: Tick) -> list[Tensor]:
+def _whole_video(video: Frames, cells: Tensor) -> Tensor:
+    picture = whole(*cells.shape[1:]).finer(CELL)
+    return torch.cat([video(span, picture).float().cpu() for span in chunk_spans(len(cells))]).add_(1).div_(2)
+
+
+def _encode(vae: VAE, videos: Sequence[Frames], cells: Tensor, flat: bool, tick: Tick) -> list[Tensor]:
     base, *edits = videos
-    if type(vae.first_stage_model) is not WanVAE:
-        return [vae.encode((video + 1.0) / 2) for video in (edits if flat else videos)]
-    stock = vae.memory_used_encode([1, 3, *videos[-1].shape[:3]], vae.vae_dtype)
+    if not _in_boxes(vae):
+        return [vae.encode(_whole_video(video, cells)) for video in (edits if flat else videos)]
+    stock = vae.memory_used_encode([1, 3, len(cells), CELL * cells.shape[1], CELL * cells.shape[2]], vae.vae_dtype)
     with _loaded(vae, stock * ((not flat) + len(edits) * _box_share(cells))):
-        base, *edits = (video.to(vae.device).movedim(-1, 0)[None] for video in (base, *edits))
-        latents = encode_edits(vae.first_stage_model, base, edits, cells, not flat, vae.vae_dtype, tick)
+        like = torch.empty(0, dtype=vae.vae_dtype, device=vae.device)
+        latents = encode_edits(vae.first_stage_model, base, edits, cells, flat, like, tick)
     return [latent.to(vae.output_device, vae.vae_output_dtype()) for latent in latents]
 
 
-def encode_alike(vae: VAE, videos: Sequence[Tensor], cells: Tensor, tick: Tick) -> list[Tensor]:
-    """The latents of padded videos [T, H, W, 3] in -1..1 that differ only in `cells` [T, H/8, W/8]."""
+def encode_alike(vae: VAE, videos: Sequence[Frames], cells: Tensor, tick: Tick) -> list[Tensor]:
+    """The latents of videos that differ only in `cells` [T, H/8, W/8]."""
     return _encode(vae, videos, cells, False, tick)
 
 
-def encode_on_flat(vae: VAE, video: Tensor, level: float, cells: Tensor, tick: Tick) -> Tensor:
-    """The latent of a padded video that has the value `level` everywhere outside `cells`."""
-    tile = torch.full_like(video[:, :FLAT_TILE, :FLAT_TILE], level)
-    return _encode(vae, [tile, video], cells, True, tick)[0]
+def encode_on_flat(vae: VAE, video: Frames, level: float, cells: Tensor, tick: Tick) -> Tensor:
+    """The latent of a video that has the value `level` everywhere outside `cells`."""
+    return _encode(vae, [flat_frames(level), video], cells, True, tick)[0]
 
 
 def decode_into(vae: VAE, latent: Tensor, cells: Tensor, canvas: Tensor, tick: Tick) -> None:
     """Write the decode of `latent` [1, 16, t, h, w], in 0..1, into `canvas` [T, H, W, 3], at least in `cells`."""
-    if type(vae.first_stage_model) is not WanVAE:
+    if not _in_boxes(vae):
         canvas.copy_(vae.decode(latent)[0])
         return
     picture, targets = whole(*cells.shape[1:]).finer(CELL), chunks(canvas.movedim(-1, 0)[None], 2)

@@ -1,12 +1,15 @@
 """Feature maps that exist only in boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ...boxes import Box, find_boxes
+
+# A padded video that is made as it is needed: some of its frames, in a box, as [t, h, w, 3] in -1..1.
+Frames = Callable[[slice, Box], Tensor]
 
 
 class Piece(NamedTuple):
@@ -17,6 +20,14 @@ class Piece(NamedTuple):
 
     def crop(self, box: Box) -> "Piece":
         return Piece(box, self.values[..., box.inside(self.box).slices[0], box.inside(self.box).slices[1]])
+
+
+def frames_of(video: Tensor) -> Frames:
+    return lambda span, box: video[(span, *box.slices)]
+
+
+def flat_frames(level: float) -> Frames:
+    return lambda span, box: torch.tensor(level).expand(span.stop - span.start, *box.size, 3)
 
 
 def paste(canvas: Tensor, box: Box, pieces: Sequence[Piece]) -> Tensor:
@@ -54,6 +65,10 @@ def chunk_boxes(cells: Tensor) -> list[list[Box]]:
     return [find_boxes(chunk.any(0).numpy()) for chunk in chunks(cells, 0)]
 
 
+def chunk_spans(frames: int) -> list[slice]:
+    """Chunks of 1, 2, 2, ... frames. The VAE's caches are right for no other sizes."""
+    return [slice(max(start, 0), start + 2) for start in range(-1, frames, 2)]
+
+
 def chunks(values: Tensor, dim: int) -> list[Tensor]:
-    """Split along `dim` into 1, 2, 2, ... frames. The VAE's caches are right for no other sizes."""
-    return list(values.tensor_split(list(range(1, values.shape[dim], 2)), dim))
+    return [values[(slice(None),) * dim + (span,)] for span in chunk_spans(values.shape[dim])]
