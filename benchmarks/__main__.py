@@ -19,7 +19,7 @@ def main() -> None:
         raise SystemExit(f"The benchmarks are {', '.join(NAMES)}.")
     import_host()
     logging.getLogger().setLevel(logging.ERROR)
-    from .support.measure import hardware
+    from .support.tables import hardware
 
     benchmark = importlib.import_module(f"benchmarks.{name}")
     parser = argparse.ArgumentParser(f"dev.py bench {name}", description=benchmark.__doc__)

@@ -13,7 +13,7 @@ from yose.dit.diffsim import DiffSim
 from yose.host.models.families import architecture_of
 from yose.host.patch.patcher import patch_model
 
-from .support.measure import header, row
+from .support.tables import header, row
 
 MIXES = {"masked latent alone": 1.0, "noisy residual alone": 0.0, "both": None}  # G, held fixed or learned
 SEEDS = (0, 1, 2)

@@ -18,6 +18,7 @@ from devtools.seeded import seeded_diffsim, seeded_minimax, seeded_vae
 from yose.dit.plain import Plain
 from yose.files import download
 from yose.grid import TOKEN
+from yose.host.measure import GB, measure
 from yose.host.models.families import architecture_of, describe_architecture, load_diffsim
 from yose.host.models.minimax import MINIMAX, load_minimax
 from yose.host.patch.patcher import patch_model
@@ -25,7 +26,7 @@ from yose.host.vae.loading import load_vae
 from yose.masks.embedding import NEARLY_ALL, Masks
 
 from .support import clips, flops, recipes
-from .support.measure import GB, hardware, header, measure, row
+from .support.tables import hardware, header, row
 
 RECIPES = {"dense": recipes.dense, "reference": recipes.reference, "crop": recipes.crop, "ours": recipes.ours}
 STAGES = ("encode", "sample", "decode")

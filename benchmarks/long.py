@@ -39,9 +39,8 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int) ->
 
     from devtools.evaluate import load_miniature
     from devtools.pack import run_node
+    from yose.host.measure import measure
     from yose.host.patch.patcher import patch_model
-
-    from .support.measure import measure
 
     model, vae, diffsim = load_miniature()
     models = {"model": patch_model(model, diffsim), "vae": vae}
@@ -74,7 +73,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from .support.measure import header, row
+    from .support.tables import header, row
 
     def run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

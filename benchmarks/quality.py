@@ -3,9 +3,10 @@
 import argparse
 
 from devtools.evaluate import fill_psnr, load_miniature, prefill_psnr, shuffled
+from yose.host.measure import measure
 from yose.host.patch.patcher import patch_model
 
-from .support.measure import header, measure, row
+from .support.tables import header, row
 
 
 def options(parser: argparse.ArgumentParser) -> None:

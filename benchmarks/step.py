@@ -7,11 +7,12 @@ import torch
 
 from devtools.seeded import seeded_diffsim, seeded_minimax
 from yose.dit.plain import Plain
+from yose.host.measure import GB
 from yose.host.models.families import architecture_of
 from yose.host.patch.patcher import patch_model
 
-from .support.measure import GB, header, row
 from .support.steps import disc_masks, time_steps
+from .support.tables import header, row
 
 TARGETS = {0.01: 20, 0.05: 9, 0.2: 3.3, 10: 1}  # the last disc covers the frame
 

@@ -8,12 +8,13 @@ import torch
 from devtools.seeded import seeded_diffsim, seeded_minimax
 from yose.dit.fold import Fold
 from yose.dit.plain import Plain
+from yose.host.measure import GB, measure
 from yose.host.models.families import architecture_of
 from yose.host.training.frozen import frozen
 from yose.training.loop import Example, Trainer, TrainingSettings
 
-from .support.measure import GB, header, measure, row
 from .support.steps import disc_masks, random_latent
+from .support.tables import header, row
 
 SHAPE = (17, 480, 832)
 BATCH = 4

@@ -27,7 +27,8 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 _setup_privateuseone_for_python_backend("card")
 # Gradient checkpointing asks this of the registered backend, even for tensors on the CPU.
-torch.get_device_module("card").get_amp_supported_dtype = lambda: [torch.float16, torch.bfloat16]
+_backend: Any = torch.get_device_module("card")
+_backend.get_amp_supported_dtype = lambda: [torch.float16, torch.bfloat16]
 DEVICE, CPU, META = torch.device("card", 0), torch.device("cpu"), torch.device("meta")
 aten = torch.ops.aten
 INDEXING = (aten.index.Tensor, aten.index_put.default, aten.index_put_.default, aten._index_put_impl_.default)
@@ -79,9 +80,6 @@ class OnCard(torch.Tensor):
         meter.hold(held.untyped_storage())
         self.held = held
         return self
-
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
-        return f"OnCard({self.held})"
 
     def tolist(self) -> Any:
         return self.cpu().tolist()

@@ -47,7 +47,7 @@ def generated_clip(folder: Path) -> tuple[Path, Path]:
 
 def before_and_after(before: Path, after: Path, target: Path) -> None:
     """Three moments side by side: the source above, the result below."""
-    count, rows = VideoFile(str(before)).shape[0], []
+    count, rows = VideoFile(str(before)).facts.shape[0], []
     moments = {count // 5, count // 2, count * 4 // 5}
     for path in (before, after):
         rows.append(np.hstack([rgb for index, rgb in enumerate(VideoFile(str(path)).rgb()) if index in moments]))

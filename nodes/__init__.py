@@ -3,7 +3,11 @@
 from comfy_api.latest import ComfyExtension, io
 
 from ..yose.host.patch.patcher import register_folder
+from .check import Check
 from .load_minimax import LoadMiniMax
+from .media.load_sequence import LoadSequence
+from .media.mask_from_video import MaskFromVideo
+from .media.save import Save
 from .model_patcher import ModelPatcher
 from .remove import Remove
 from .remove_video import RemoveVideo
@@ -25,10 +29,14 @@ class YoseExtension(ComfyExtension):
             ModelPatcher,
             Remove,
             RemoveVideo,
+            Save,
+            LoadSequence,
+            MaskFromVideo,
             MaskEmbed,
             Prefill,
             Encode,
             Sampler,
             BoundaryFusion,
             Train,
+            Check,
         ]

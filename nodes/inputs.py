@@ -5,13 +5,14 @@ from typing import Any, TypeVar
 
 from comfy_api.latest import io
 
-from ..yose.host.pipeline.remove import WORKING_SIZE, Job
+from ..yose.host.pipeline.job import WORKING_SIZE, Job
 from ..yose.host.pipeline.sampling import SamplerSettings
 from ..yose.masks.reading import MaskSettings
 
 CATEGORY = "YOSE"
 STEPS_CATEGORY = "YOSE/step by step"
 YoseMask = io.Custom("YOSE_MASK")
+YoseFill = io.Custom("YOSE_FILL")
 Settings = TypeVar("Settings")
 
 
@@ -64,7 +65,7 @@ MASKING = [
         max=128,
         **extra("Pixels over which the fill fades out, beyond the grown mask."),
     ),
-    io.Mask.Input("protect", **extra("White pixels are never changed, even under the mask.")),
+    io.Mask.Input("protect", **extra("What stays, even under the mask, such as a passer-by. Grey keeps a soft edge.")),
 ]
 REFERENCE = io.Image.Input("reference_image", **extra("VACE only: a frame with the object painted out."))
 GRAIN = io.Float.Input(
@@ -93,6 +94,14 @@ REMOVAL = [
     GRAIN,
     io.Vae.Input("decode_vae", **extra("A tiny Wan 2.1 VAE, for fast drafts. It only decodes.")),
     REFERENCE,
+    io.String.Input(
+        "frames",
+        default="",
+        optional=True,
+        tooltip="Where the mask applies, such as '120-200, 340-', counted from 0 with both ends included. "
+        "For a video, times such as '0:40-0:45' work too. Empty is the whole clip.",
+    ),
+    io.Boolean.Input("find_cuts", default=True, **extra("Look for hard cuts, and keep shots apart.")),
 ]
 RESULT = [
     io.Image.Output(

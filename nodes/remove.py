@@ -5,7 +5,6 @@ from torch import Tensor
 
 from ..yose.host.pipeline.remove import remove_from_images
 from ..yose.host.progress import Progress
-from ..yose.masks.reading import MaskFrames
 from ..yose.plan.compositing import matte_output
 from .inputs import CATEGORY, IMAGES, MASK, MODEL, REMOVAL, RESULT, VAE, removal_job
 from .shown import shown
@@ -25,7 +24,7 @@ class Remove(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, images: Tensor, mask: Tensor, **inputs: Any) -> io.NodeOutput:
+    def execute(cls, images: Tensor, mask: Tensor, protect: Tensor | None = None, **inputs: Any) -> io.NodeOutput:
         progress = Progress()
-        result, matte = remove_from_images(removal_job(inputs), images, MaskFrames.of(mask), progress)
+        result, matte = remove_from_images(removal_job(inputs), images, mask, protect, progress)
         return io.NodeOutput(result, matte_output(matte, result.device), ui=shown(progress))

@@ -1,11 +1,10 @@
 from typing import Any
 
 from comfy_api.latest import Input, io
-from torch import Tensor
 
-from ..yose.host.pipeline.remove_video import remove_from_video
+from ..yose.host.pipeline.remove_video import MaskInputs, remove_from_video
 from ..yose.host.progress import Progress
-from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, VAE, removal_job
+from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, VAE, YoseFill, extra, removal_job, take
 from .shown import shown
 
 
@@ -23,16 +22,24 @@ class RemoveVideo(io.ComfyNode):
                 VAE,
                 io.Video.Input("video", tooltip="The original clip. A file is streamed, never loaded whole."),
                 io.Mask.Input("mask", optional=True, tooltip=MASK_TIP),
-                io.Video.Input("mask_video", optional=True, tooltip="The mask as a video, matched by frame index."),
+                io.Video.Input(
+                    "mask_video",
+                    optional=True,
+                    tooltip="The mask as a video, matched by frame index. Its alpha is the mask if it has any.",
+                ),
                 *REMOVAL,
+                io.Video.Input("protect_video", **extra("`protect` as a video, matched by frame index.")),
             ],
-            outputs=[io.Video.Output(tooltip="The clip without the object, with the source's timing, tags and sound.")],
+            outputs=[
+                io.Video.Output(
+                    tooltip="The clip without the object, for Save Video. It is encoded only if it is used."
+                ),
+                YoseFill.Output("fill", tooltip="For YOSE Save, which writes a master, a layer or a matte from it."),
+            ],
         )
 
     @classmethod
-    def execute(
-        cls, video: Input.Video, mask: Tensor | None = None, mask_video: Input.Video | None = None, **inputs: Any
-    ) -> io.NodeOutput:
-        progress = Progress()
-        result = remove_from_video(removal_job(inputs), video, mask, mask_video, progress)
-        return io.NodeOutput(result, ui=shown(progress))
+    def execute(cls, video: Input.Video, **inputs: Any) -> io.NodeOutput:
+        progress, masks = Progress(), take(MaskInputs, inputs)
+        result, fill = remove_from_video(removal_job(inputs), video, masks, progress)
+        return io.NodeOutput(result, fill, ui=shown(progress))

@@ -3,9 +3,10 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..yose.dit.diffsim import FORMS
+from ..yose.host.folders import folder_fingerprint, input_folder
 from ..yose.host.progress import Progress
 from ..yose.host.training.fitting import Training
-from ..yose.host.training.folders import clips_fingerprint, clips_folder, train_and_save
+from ..yose.host.training.folders import train_and_save
 from ..yose.training.examples import ExampleSettings
 from ..yose.training.loop import TrainingSettings
 from .inputs import CATEGORY, VAE, extra, take
@@ -91,11 +92,11 @@ class Train(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, folder: str | None = None, **inputs: Any) -> Any:
-        return folder and clips_fingerprint(folder)
+        return folder and folder_fingerprint(folder)
 
     @classmethod
     def execute(cls, folder: str, filename_prefix: str, **inputs: Any) -> io.NodeOutput:
         settings, cutting, progress = take(TrainingSettings, inputs), take(ExampleSettings, inputs), Progress()
-        training = Training(folder=clips_folder(folder), settings=settings, cutting=cutting, **inputs)
+        training = Training(folder=input_folder(folder), settings=settings, cutting=cutting, **inputs)
         name = train_and_save(training, filename_prefix, progress)
         return io.NodeOutput(name, progress.picture, ui=shown(progress))

@@ -91,3 +91,19 @@ def assert_only_matte_changed(images, result, matte):
     assert matte.shape == images.shape[:3]
     assert result.isfinite().all()
     assert torch.equal(result[matte == 0], images[matte == 0])
+
+
+def patterned(frames, height, width):
+    """A still scene of coloured squares, too small for a smooth fill to guess."""
+    colours = torch.rand(3, height // 14 + 1, width // 14 + 1, generator=torch.Generator().manual_seed(3))
+    plate = torch.nn.functional.avg_pool2d(enlarge(0.15 + 0.7 * colours, 14), 3, 1, 1, count_include_pad=False)
+    return plate[:, :height, :width].movedim(0, -1).expand(frames, -1, -1, -1)
+
+
+def assert_removed(result, clean, mask):
+    """The fill is well nearer the truth than the prefill is, which only a model that used other frames can be."""
+    matte = run_node("YOSEMaskEmbed", images=clean, mask=mask)[0]
+    smooth = run_node("YOSEPrefill", images=clean, yose_mask=matte)[0]
+    ours, theirs = ((images[mask > 0] - clean[mask > 0]).abs().mean() for images in (result, smooth))
+    print(f"fill {ours:.3f}, prefill {theirs:.3f}")
+    assert ours < 0.7 * theirs

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +15,14 @@ from torch import Tensor
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A scratch path that becomes `path` if the block ends without an error."""
+    """A scratch path, for a file or a folder, that becomes `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield scratch
         scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink(missing_ok=True)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

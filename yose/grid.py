@@ -35,8 +35,10 @@ def resize(frame: Tensor, size: tuple[int, int]) -> Tensor:
     """[H, W, C] at another size."""
     if frame.shape[:2] == size:
         return frame
-    resized = F.interpolate(frame.movedim(-1, 0)[None].float(), size, mode="bicubic", antialias=True)
-    return resized[0].movedim(0, -1).clamp(0, 1)
+    frame = frame.float().nan_to_num(0, 1, 0)
+    low, high = frame.aminmax()
+    resized = F.interpolate(frame.movedim(-1, 0)[None], size, mode="bicubic", antialias=True)
+    return resized[0].movedim(0, -1).clamp(low.clamp_max(0), high.clamp_min(1))
 
 
 def to_tokens(latent: Tensor) -> Tensor:

@@ -30,9 +30,15 @@ def check_pass(frames: int, height: int, width: int) -> None:
         )
 
 
-def check_aspect(name: str, size: tuple[int, int], clip: tuple[int, int]) -> None:
-    """Refuse a picture that cannot be scaled to the clip. Sizes are height and width."""
+def aspects_agree(size: tuple[int, int], clip: tuple[int, int]) -> bool:
+    """Whether a picture can be scaled to the clip. Sizes are height and width."""
     (h, w), (height, width) = size, clip
     rounding = max(height, width) / 2  # of a small picture's sides to whole pixels
-    if abs(w * height - h * width) > max(ASPECT_TOLERANCE * h * width, rounding):
-        raise ValueError(f"The {name} is {w}x{h} and the clip is {width}x{height}: their aspect ratios differ.")
+    return abs(w * height - h * width) <= max(ASPECT_TOLERANCE * h * width, rounding)
+
+
+def check_aspect(name: str, size: tuple[int, int], clip: tuple[int, int]) -> None:
+    if not aspects_agree(size, clip):
+        raise ValueError(
+            f"The {name} is {size[1]}x{size[0]} and the clip is {clip[1]}x{clip[0]}: their aspect ratios differ."
+        )

@@ -13,10 +13,10 @@ from torch import Tensor
 from devtools.clips import folder_frames
 from miniature.scenes import crossing_disc, scene, with_object
 from yose.masks.embedding import Masks, embed
-from yose.masks.reading import MaskFrames, MaskSettings, read_mask
+from yose.masks.reading import MaskFrames, MaskSettings, Target, read_mask
 from yose.video.file import VideoFile
 
-from .measure import STANDARD, TRAVEL
+from .tables import STANDARD, TRAVEL
 
 DISCS = {"1%": (0.01, 0.0), "5%": (0.05, TRAVEL), "20%": (0.2, TRAVEL), "100%": (10, 0.0)}
 FOOTAGE = ("bmx-trees", "tennis-480p")
@@ -30,7 +30,7 @@ class Case(NamedTuple):
 
     def masks(self) -> Masks:
         frames, height, width = self.mask.shape
-        return embed(read_mask(MaskFrames.of(self.mask), (frames, height, width), self.settings).frames())
+        return embed(read_mask(MaskFrames.of(self.mask), Target((frames, height, width)), self.settings).frames())
 
 
 def options(parser: argparse.ArgumentParser) -> None:

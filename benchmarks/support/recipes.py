@@ -19,15 +19,15 @@ from yose.boxes import Box, around, find_boxes, whole
 from yose.dit.plain import Plain
 from yose.fill.holes import Hole, cut_hole, hole_mask
 from yose.grid import CELL, TOKEN, enlarge, pad_clip
+from yose.host.measure import now
 from yose.host.models.conditioning import KEY, Encoded
 from yose.host.models.minimax import MINIMAX
-from yose.host.pipeline import decode, encode, remove
+from yose.host.pipeline import decode, encode, job
 from yose.host.pipeline.sampling import SamplerSettings, sample
 from yose.host.progress import Progress
 from yose.masks.embedding import OPAQUE, Masks, embed, selected_latents
 
 from .clips import Case
-from .measure import now
 
 CROP_CONTEXT = 32  # pixels
 
@@ -108,7 +108,7 @@ def crop(models: Models, case: Case, stages: Stages) -> Tensor:
 
 @contextlib.contextmanager
 def _timing(stages: Stages) -> Iterator[None]:
-    places = [(encode, "encode_alike"), (encode, "encode_on_flat"), (remove, "sample"), (decode, "decode_into")]
+    places = [(encode, "encode_alike"), (encode, "encode_on_flat"), (job, "sample"), (decode, "decode_into")]
     with contextlib.ExitStack() as stack:
         for module, name in places:
             stack.enter_context(

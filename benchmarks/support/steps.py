@@ -11,13 +11,14 @@ from torch import Tensor
 
 from miniature.scenes import crossing_disc
 from yose.grid import CELL
+from yose.host.measure import Measured, measure
 from yose.host.models.conditioning import KEY, Encoded
 from yose.host.models.families import family_of
 from yose.host.models.family import Conditioning
 from yose.host.patch.patcher import is_simulated, patch_of
 from yose.masks.embedding import OPAQUE, Masks, embed, selected_latents
 
-from .measure import STANDARD, TRAVEL, Measured, measure
+from .tables import STANDARD, TRAVEL
 
 
 class _Enough(Exception):

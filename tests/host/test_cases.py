@@ -6,9 +6,9 @@ import torch
 
 from devtools.pack import run_node
 from miniature.scenes import HELD_OUT_SEEDS, scene, with_object
-from support import assert_only_matte_changed, square
+from support import assert_only_matte_changed, assert_removed, patterned, square
 from yose.host.patch.patcher import patch_model
-from yose.host.pipeline import remove as whole_job
+from yose.host.pipeline import job as whole_job
 
 
 @pytest.fixture
@@ -37,22 +37,22 @@ def on_wall(mask, **options):
     return with_object(wall(*mask.shape, **options), mask > 0)
 
 
-def assert_removed(result, mask, tolerance=0.08):
-    for frame, inside in zip(result, mask > 0, strict=True):
-        assert not inside.any() or (frame[inside] - wall(1)[0, 0, 0]).abs().mean() < tolerance
-
-
 @pytest.mark.parametrize(
-    "shape",
-    [(1, 48, 64), (2, 48, 64), (6, 48, 64), (80, 48, 64), (33, 432, 760), (9, 61, 75), (5, 96, 40), (3, 15, 13)],
+    "shape", [(1, 48, 64), (2, 48, 64), (6, 48, 64), (80, 48, 64), (9, 61, 75), (5, 96, 40), (3, 15, 13)]
 )
 def test_any_count_and_size(remove, shape):
     mask = square(*shape, 2, 2, min(10, shape[2] // 4), speed=0.5)
-    images = on_wall(mask)
-    images[:, -1, -1] = torch.linspace(0, 1, shape[0])[:, None]  # each frame is its own
-    result, matte, _ = remove(images, mask, **({"grow": 0} if shape[1] < 16 else {}))
+    clean = wall(*shape)
+    clean[:, -1, -1] = torch.linspace(0, 1, shape[0])[:, None]  # each frame is its own
+    result, matte, _ = remove(with_object(clean, mask > 0), mask, **({"grow": 0} if shape[1] < 16 else {}))
     assert matte[mask > 0].eq(1).all()
-    assert_removed(result, mask, 0.15)
+    assert ((result - clean).abs().mean(-1) * mask).sum((1, 2)).max() < 0.15 * mask[0].sum()
+
+
+@pytest.mark.parametrize("shape", [(33, 432, 760), (30, 93, 171)])
+def test_what_other_frames_show_is_put_back(remove, shape):
+    clean, mask = patterned(*shape), square(*shape, 36, 10, 20, speed=4)
+    assert_removed(remove(with_object(clean, mask > 0), mask, steps=4)[0], clean, mask)
 
 
 def test_a_mask_of_another_size_keeps_thin_parts(remove):
@@ -104,13 +104,13 @@ def test_an_empty_mask_gives_the_input_back(remove, passes, black):
 
 
 def test_unmasked_frames_are_identical_and_unmasked_windows_free(remove, passes):
-    mask = square(300, 48, 64, 10, 10, 8)
+    clean, mask = patterned(300, 64, 96), square(300, 64, 96, 20, 36, 20)
     mask[:30] = mask[60:] = 0
-    images = on_wall(mask)
-    result, _, _ = remove(images, mask)
+    images = with_object(clean, mask > 0)
+    result, _, _ = remove(images, mask, steps=4)
     assert torch.equal(result[:30], images[:30])
     assert len(passes) == 1
-    assert_removed(result, mask)
+    assert_removed(result, clean, mask)
 
 
 def test_a_large_mask_runs_with_a_notice_and_no_more_encodes_than_dense(remove, monkeypatch):
@@ -139,6 +139,80 @@ def test_alpha_and_out_of_range_values_are_kept(remove):
     result, _, _ = remove(images, mask)
     assert torch.equal(result[..., 3], images[..., 3])
     assert torch.equal(result[..., :3], remove(images[..., :3], mask)[0])
+
+
+@pytest.mark.parametrize(("invert", "advice"), [(False, "`invert` on"), (True, "`invert` off")])
+def test_a_mask_over_nearly_everything_stops_before_the_model(remove, passes, invert, advice):
+    mask = square(5, 48, 64, 10, 10, 12)
+    with pytest.raises(ValueError, match=f"95% of the clip.*{advice}"):
+        remove(wall(5), mask if invert else 1 - mask, invert=invert)
+    assert not passes
+
+
+def test_bytes_are_the_same_as_floats(mini):
+    mask = square(5, 48, 64, 10, 10, 8)
+    images = (255 * with_object(scene(1, 5, 48, 64), mask > 0)).byte()
+    expected = run_node("YOSERemove", **mini, images=images / 255, mask=mask, steps=2)[0]
+    assert torch.equal(
+        run_node("YOSERemove", **mini, images=images, mask=(2 + 250 * mask).byte(), steps=2)[0], expected
+    )
+
+
+@pytest.mark.parametrize("inputs", [{}, {"working_size": 64, "grain": 1.0}])
+def test_nan_under_the_mask_gets_a_clean_fill(mini, inputs):
+    mask = square(5, 96, 160, 10, 10, 50)
+    images = with_object(scene(1, 5, 96, 160), mask > 0)
+    expected = run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, **inputs)[0]
+    images[:, 20:30, 20:30] = torch.tensor([torch.nan, torch.inf, -torch.inf])
+    assert (
+        run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, **inputs)[0] - expected
+    ).abs().max() < 2e-3
+
+
+def test_a_plate_above_one_gets_a_fill_to_match(remove):
+    clean, mask = 2 + 3 * patterned(17, 64, 128), square(17, 64, 128, 20, 10, 20, speed=5)
+    result = remove(with_object(clean, mask > 0), mask, steps=4)[0]
+    assert abs(result[mask > 0].mean() / clean[mask > 0].mean() - 1) < 0.02
+    assert (result - clean)[mask > 0].abs().mean() < 0.6 * (clean - clean.mean())[mask > 0].abs().mean()
+
+
+def test_a_passer_by_is_hidden_from_the_model_and_put_back_softly(remove):
+    shape = (9, 64, 128)
+    mask, clean = square(*shape, 20, 50, 20), scene(HELD_OUT_SEEDS + 2, *shape)
+    person = torch.nn.functional.avg_pool2d(square(*shape, 10, 20, 36, speed=5), 5, 1, 2)
+    results = [
+        remove(with_object(clean, mask > 0).lerp(torch.tensor(colour), person[..., None]), mask, protect=person)
+        for colour in ((0, 0, 1.0), (1.0, 1.0, 0))
+    ]
+    (blue, matte, _), (yellow, _, _) = results
+    assert torch.equal(blue[person == 0], yellow[person == 0])
+    edge = (mask > 0) & (person > 0.2) & (person < 0.8)
+    assert (matte - (1 - person))[edge].abs().max() < 0.1
+
+
+@pytest.mark.parametrize("pan", [0, 1.5])
+def test_frames_limits_the_mask_and_shows_no_step_at_either_end(remove, pan):
+    clean, mask = scene(HELD_OUT_SEEDS + 4, 41, 64, 96, pan), square(1, 64, 96, 24, 30, 20)
+    clean = (clean + 0.01 * torch.randn(64, 96, 3) * (pan == 0) + 0.002 * torch.randn_like(clean)).clamp(0, 1)
+    images = torch.cat([clean[:12], with_object(clean[12:30], mask > 0), clean[30:]])
+    result, matte, _ = remove(images, mask, frames="12-29", steps=4)
+    assert matte.flatten(1).any(1).nonzero()[:, 0].tolist() == list(range(12, 30))
+    change = result[:, mask[0] > 0].diff(dim=0).abs().mean((1, 2))
+    print(change[[11, 29]], change[12:29].median(), change[:11].median())
+    assert change[[11, 29]].max() < max(2 * change[12:29].median(), 2 * change[:11].median(), 2.5 / 255)
+
+
+def test_frames_does_not_ease_in_an_object_that_is_still_there(remove):
+    clean, mask = patterned(21, 64, 96), square(21, 64, 96, 24, 30, 20)
+    images, only = with_object(clean, mask > 0), mask * ((torch.arange(21) - 10).abs() <= 4).view(-1, 1, 1)
+    limited, masked = remove(images, mask, frames="6-14")[0], remove(images, only)[0]
+    assert (limited - images)[6, mask[0] > 0].abs().mean() > 0.8 * (masked - images)[6, mask[0] > 0].abs().mean()
+
+
+def test_find_cuts_can_be_turned_off(remove):
+    images, mask = torch.cat([wall(8), wall(8, colour=(0.9, 0.8, 0.1))]), square(1, 48, 64, 10, 10, 8)
+    assert "2 shots" in remove(images, mask)[2]
+    assert "1 shot," in remove(images, mask, find_cuts=False)[2]
 
 
 def test_protected_pixels_never_change(remove):
@@ -179,11 +253,12 @@ def test_a_pass_is_no_larger_for_a_long_clip(remove, passes):
 
 
 def test_small_objects_in_4k_run_at_full_resolution_in_regions(remove, passes):
-    mask = square(1, 2160, 3840, 100, 100, 30) + square(1, 2160, 3840, 1900, 3500, 30)
-    result, _, text = remove(on_wall(mask), mask)
+    mask = square(5, 2160, 3840, 100, 100, 20, speed=40) + square(5, 2160, 3840, 1900, 3500, 20, speed=40)
+    mask[0], clean = 0, patterned(5, 2160, 3840)
+    result, _, text = remove(with_object(clean, mask > 0), mask, steps=4)
     assert [images.shape[1:3] for images, _ in passes] == [(480, 832)] * 2
     assert "full resolution" in text
-    assert_removed(result, mask)
+    assert_removed(result, clean, mask)
 
 
 def test_an_object_that_grows_to_fill_the_frame_keeps_one_scale(remove, passes):
@@ -191,7 +266,7 @@ def test_an_object_that_grows_to_fill_the_frame_keeps_one_scale(remove, passes):
     result, matte, text = remove(on_wall(mask), mask, working_size=90)
     assert "scaled to" in text
     assert matte[mask > 0].eq(1).all()
-    assert_removed(result, mask, 0.15)
+    assert (result - wall(*mask.shape))[mask > 0].abs().mean() < 0.1
 
 
 def test_nothing_crosses_a_hard_cut(remove):
@@ -222,7 +297,20 @@ def test_nan_stops_at_its_step(remove, mini, kind):
     assert len(calls) == 1
 
 
-def test_running_out_of_memory_names_the_input(remove, mini):
+def test_running_out_of_memory_part_way_plans_the_rest_smaller(remove, mini, passes):
+    def short_of_memory(x, call):
+        return x.new_empty(2**58) if call > 2 and x.shape[2] > 6 else x
+
+    mask = square(130, 48, 64, 16, 24, 10)
+    result, _, text = remove(on_wall(mask), mask, model=failing(mini["model"], short_of_memory)[0])
+    assert [len(images) for images, _ in passes][:4] == [81, 78, 37, 17]
+    assert "Ran out of memory at frame 76" in text
+    assert "up to 17 frames" in text
+    assert torch.equal(result[:81], remove(on_wall(mask), mask)[0][:81])
+    assert (result - wall(130))[mask > 0].abs().mean() < 0.02
+
+
+def test_running_out_of_memory_at_any_size_is_an_error(remove, mini):
     model, _ = failing(mini["model"], lambda x, n: x.new_empty(2**58))
     with pytest.raises(comfy.model_management.OOM_EXCEPTION, match="working_size"):
         remove(wall(5), square(5, 48, 64, 4, 4, 6), model=model)

@@ -210,3 +210,9 @@ def test_a_checkpoint_of_another_run_is_refused(golden_minimax, tmp_path):
     trainer(1e-3).save(tmp_path / "run.checkpoint", "data")
     with pytest.raises(ValueError, match="run.checkpoint is from another run"):
         trainer(1e-4).resume(tmp_path / "run.checkpoint", "data")
+
+
+def test_a_prefix_that_wanders_makes_no_folder_outside(mini, clips, host_folders):
+    name = run_node("YOSETrain", **mini, **SMALL, filename_prefix="../../a/../models/yose/x")[0]
+    assert name == "x_00001.safetensors"
+    assert not (host_folders / "a").exists()

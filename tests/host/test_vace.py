@@ -283,11 +283,14 @@ def test_remove_uses_vaces_own_recipe(vace, vae, calls):
     )
 
 
-def test_a_reference_image_steers_the_fill(vace, vae):
+def test_what_a_reference_image_holds_steers_the_fill(vace, vae):
     inputs = {"model": patch_model(vace, None), "vae": vae, "images": IMAGES, "mask": MASK, "steps": 3, **PROMPTS}
-    result, matte = run_node("YOSERemove", **inputs, reference_image=torch.rand(1, 32, 80, 3))
-    assert_only_matte_changed(IMAGES, result, matte)
-    assert not torch.equal(result, run_node("YOSERemove", **inputs)[0])
+    dark, again, light = (
+        run_node("YOSERemove", **inputs, reference_image=torch.full((1, 32, 80, 3), level)) for level in (0.1, 0.1, 0.9)
+    )
+    assert_only_matte_changed(IMAGES, *dark.args)
+    assert torch.equal(dark[0], again[0])
+    assert (dark[0] - light[0])[MASK > 0].abs().mean() > 0.005
 
 
 def test_a_dense_run_says_so_on_our_node(vace, vae):

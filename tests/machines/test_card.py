@@ -4,6 +4,7 @@ import comfy.model_management as management
 import comfy.sd
 import pytest
 import torch
+from comfy_api.latest import InputImpl
 
 from devtools import card
 from devtools.clips import write_clip
@@ -12,7 +13,7 @@ from devtools.pack import run_node
 from devtools.seeded import seeded_prompt, seeded_vace
 from miniature import files
 from miniature.scenes import HELD_OUT_SEEDS, scene, with_object
-from support import error, square
+from support import assert_only_matte_changed, error, square
 from yose.host.patch import budget
 from yose.host.patch import forward as patched_forward
 from yose.host.patch.patcher import patch_model
@@ -130,3 +131,32 @@ def test_a_leaked_model_does_not_stop_the_cache(monkeypatch):
         assert any(entry.is_dead() for entry in management.current_loaded_models)
         assert budget.cache_device(patch_model(seeded_vace(128, 128, 2), None), 1000, 1000) == card.DEVICE
         del leaked
+
+
+def test_a_video_and_its_check_run_on_the_card(tmp_path):
+    video = InputImpl.VideoFromFile(str(write_clip(tmp_path / "clip.mp4", IMAGES)))
+
+    def remove():
+        return run_node("YOSERemoveVideo", **models("diffsim"), video=video, mask=MASK, steps=3)
+
+    expected = remove()[0].get_components().images
+    with card.plugged_in():
+        result, fill = remove()
+        assert (result.get_components().images - expected).abs().max() < 2e-3
+        assert run_node("YOSESave", fill=fill, content="clip", format="ProRes").ui["files"]
+        assert run_node("YOSEMaskFromVideo", video=video)[0].shape == SHAPE
+        assert run_node("YOSECheck", **models("diffsim"), images=IMAGES[:5], mask=MASK[:5])[0].count("[pass]") >= 5
+
+
+def test_with_half_the_memory_the_same_job_finishes_and_says_so(monkeypatch):
+    shape = (21, 160, 288)
+    clean, mask = scene(HELD_OUT_SEEDS + 2, *shape), square(*shape, 60, 100, 20, speed=2)
+    inputs = {"images": with_object(clean, mask > 0), "mask": mask, "steps": 4}
+    with card.plugged_in() as meter:
+        full = run_node("YOSERemove", **models("diffsim"), **inputs)
+    with card.plugged_in(meter.peak // 2):
+        half = run_node("YOSERemove", **models("diffsim"), **inputs)
+    assert "memory" not in full.ui["text"][0]
+    assert "Ran out of memory at frame 0, so the rest is planned smaller" in half.ui["text"][0]
+    assert_only_matte_changed(inputs["images"], *half.args)
+    assert (half[0] - clean)[mask > 0].abs().mean() < 2 * (full[0] - clean)[mask > 0].abs().mean()

@@ -40,6 +40,7 @@ def test_padding_reaches_neither_outputs_nor_gradients(core):
 
 
 @given(cores())
-def test_every_token_is_a_key_once(core):
-    forward = select(core, CPU).forward
-    assert torch.equal(forward.sort(1).values, torch.arange(core[0].numel()).expand_as(forward))
+def test_the_slots_hold_the_core_and_its_ring_with_their_weights(core):
+    selection = select(core, CPU)
+    ring = F.max_pool2d(core.float(), 3, 1, 1) - core.float()
+    assert torch.equal(selection.scatter(selection.weight)[..., 0], (core + ring / 2).flatten(1))

@@ -10,19 +10,20 @@ from scipy import ndimage
 
 from miniature.scenes import scene, with_object
 from support import square
+from yose.boxes import whole
 from yose.fill.colour import cell_colours, match_colour
 from yose.fill.fusion import fuse_latents
 from yose.fill.prefill import prefill
 from yose.grid import enlarge
 from yose.masks.embedding import OPAQUE, dilate, embed
-from yose.masks.reading import MaskFrames, MaskSettings, describe, read_mask
-from yose.plan.compositing import single_window, write_window
-from yose.plan.cuts import find_cuts
-from yose.video.clip import TensorClip
+from yose.masks.ranges import parse_ranges
+from yose.masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
+from yose.plan.compositing import single_window, window_patches
+from yose.plan.cuts import find_cuts, thumbnail
 
 
 def matte_of(mask, **settings):
-    return read_mask(MaskFrames.of(mask), tuple(mask.shape), MaskSettings(**settings))
+    return read_mask(MaskFrames.of(mask), Target(tuple(mask.shape)), MaskSettings(**settings))
 
 
 @given(
@@ -51,10 +52,53 @@ def test_a_pixel_lands_in_its_token(frames, height, width, data):
     assert embed(matte).core.nonzero().tolist() == [[(t + 3) // 4, y // 16, x // 16]]
 
 
-def test_dropouts_are_stated():
-    mask = square(20, 32, 32, 4, 4, 8)
-    mask[:2] = mask[5] = mask[9:12] = mask[18:] = 0
-    assert "frames 5, 9-11 (" in describe(matte_of(mask))
+def test_short_gaps_are_bridged_and_longer_ones_are_listed():
+    whole_mask = square(24, 48, 200, 20, 4, 8, speed=7)
+    mask = whole_mask.clone()
+    mask[:2] = mask[5] = mask[8:10] = mask[13:16] = mask[21:] = 0
+    matte = matte_of(mask, grow=0)
+    assert (matte.frames() == OPAQUE)[[5, 8, 9]][whole_mask[[5, 8, 9]] > 0].all()
+    assert [frame for frame, spots in enumerate(matte.spots) if not spots] == [0, 1, 13, 14, 15, 21, 22, 23]
+    assert "gaps at frames 5, 8-9 were bridged" in describe(matte)
+    assert "frames 13-15, 21-23 (counted" in describe(matte)
+
+
+def test_no_gap_is_bridged_where_the_object_left_or_another_came_or_frames_excludes_it():
+    lefts = [40, 50, 58, 99, 57, 50, 40]
+    leaves = torch.cat([square(1, 48, 64, 20, left, 12) for left in lefts])
+    jumps = torch.cat([square(3, 48, 200, 20, 4, 8), torch.zeros(1, 48, 200), square(3, 48, 200, 20, 150, 8)])
+    assert not matte_of(leaves).spots[3]
+    assert "frames" not in describe(matte_of(leaves))
+    assert not matte_of(jumps).spots[3]
+    still = square(7, 48, 64, 20, 20, 8)
+    still[3] = 0
+    matte = read_mask(MaskFrames.of(still), Target((7, 48, 64), ranges=parse_ranges("0-2, 4-", 7)), MaskSettings())
+    assert not matte.spots[3]
+    assert "frames" not in describe(matte)
+
+
+@given(st.integers(1, 60), st.lists(st.tuples(st.integers(0, 59), st.integers(0, 80)), min_size=1, max_size=4))
+def test_ranges_hold_exactly_the_frames_named(count, pairs):
+    pairs = [(first % count, first % count + length) for first, length in pairs]
+    ranges = parse_ranges(" , ".join(f"{first} - {last}" for first, last in pairs), count)
+    assert [frame for span in ranges for frame in span] == [
+        f for f in range(count) if any(a <= f <= b for a, b in pairs)
+    ]
+
+
+def test_ranges_take_open_ends_and_times_and_name_what_is_wrong():
+    assert parse_ranges(" ", 9) == [range(9)]
+    assert parse_ranges("-2; 5, 7-", 9) == [range(3), range(5, 6), range(7, 9)]
+    assert parse_ranges("0:40\u20130:45", 2000, lambda frame: frame / 25) == [range(1000, 1126)]
+    for text, message in (
+        ("9", "0 to 8"),
+        ("5-2", "ends before"),
+        ("ten", "'ten'"),
+        ("-", "list"),
+        ("0:01", "frame numbers"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            parse_ranges(text, 9)
 
 
 def test_prefill_is_smooth_and_blind_to_the_object():
@@ -119,7 +163,9 @@ def test_on_a_plain_wall_bias_is_removed_and_content_is_kept(hidden, seen_later,
 
 
 def cuts_of(frames, mask=None):
-    return find_cuts(frames, matte_of(torch.zeros(frames.shape[:3]) if mask is None else mask))
+    return find_cuts(
+        [thumbnail(frame) for frame in frames], matte_of(torch.zeros(frames.shape[:3]) if mask is None else mask)
+    )
 
 
 def test_cuts_are_found():
@@ -137,9 +183,12 @@ def test_motion_is_not_a_cut():
 
 
 def added_grain(plate, fill, seed=0):
-    matte, clip = matte_of(square(*plate.shape[:3], 40, 50, 40)), TensorClip(plate, torch.device("cpu"))
-    write_window(clip, matte, single_window(matte), fill, 1.0, seed)
-    return (clip.images - fill)[matte.frames() == OPAQUE]
+    matte, result = matte_of(square(*plate.shape[:3], 40, 50, 40)), plate.clone()
+    for patch in window_patches(
+        lambda frame, box: plate[frame][box.slices], matte, single_window(matte), fill, 1.0, seed
+    ):
+        patch.over(result[patch.frame], whole(*plate.shape[1:3]))
+    return (result - fill)[matte.frames() == OPAQUE]
 
 
 @pytest.mark.parametrize("pan", [0, 3])

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yose.boxes import Box, disjoint, whole
-from yose.plan.planner import LONGEST, plan
+from yose.plan.planner import LONGEST, Limits, plan
 from yose.plan.regions import SMALLEST_AREA, working_area
 
-UHD, AREA = whole(2160, 3840), working_area(720)
+UHD, AREA = whole(2160, 3840), Limits(working_area(720))
 
 
 def path(frames, top, left, side, vy=0.0, vx=0.0, growth=0.0):
@@ -29,20 +29,26 @@ def jobs(draw):
             if (box & frame).area and t % skip != 1:
                 boxes[t].append(box & frame)
     cuts = sorted(draw(st.sets(st.integers(1, count), max_size=3)) - {count})
-    return [disjoint(b) for b in boxes], frame, cuts, working_area(draw(st.sampled_from([64, 480, 720])))
+    return (
+        [disjoint(b) for b in boxes],
+        frame,
+        cuts,
+        Limits(working_area(draw(st.sampled_from([64, 480, 720]))), draw(st.sampled_from([81, 81, 41, 17]))),
+    )
 
 
 @settings(max_examples=300)
 @given(jobs())
 def test_every_plan_is_sound(job):
-    boxes, frame, cuts, area = job
+    boxes, frame, cuts, limits = job
+    area = limits.area
     windows, scales = plan(*job), {}
     every = [(t, index) for t, frame_boxes in enumerate(boxes) for index in range(len(frame_boxes))]
     assert sorted(item for window in windows for item in window.items) == every
     assert [window.start for window in windows] == sorted(window.start for window in windows)
     for window in windows:
         assert window.items
-        assert 0 <= window.start < window.stop <= min(len(boxes), window.start + LONGEST)
+        assert 0 <= window.start < window.stop <= min(len(boxes), window.start + limits.frames)
         assert not any(window.start < cut < window.stop for cut in cuts)
         assert window.region & frame == window.region
         assert all(
@@ -106,3 +112,19 @@ def test_work_is_in_proportion_to_length_and_does_not_grow_in_4k():
 
     assert work(810, UHD) / 810 < 1.15 * work(81, UHD) / 81
     assert work(81, UHD) < work(81, whole(720, 1280))
+
+
+@settings(max_examples=60)
+@given(jobs(), st.floats(0, 1), st.booleans())
+def test_a_smaller_plan_fills_exactly_what_is_left(job, share, shorter):
+    boxes, frame, cuts, limits = job
+    if not (windows := plan(*job)):
+        return
+    done = min(int(share * len(windows)), len(windows) - 1)
+    failed, filled = windows[done], {item for window in windows[:done] for item in window.items}
+    if smaller := limits.below(failed, shorter):
+        rest = plan(boxes, frame, cuts, smaller, filled)
+        assert sorted(item for w in rest for item in w.items) == sorted(
+            item for w in windows[done:] for item in w.items
+        )
+        assert smaller.frames < failed.stop - failed.start or smaller.area < math.prod(failed.size)

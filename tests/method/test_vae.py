@@ -97,13 +97,15 @@ def test_separate_objects_get_separate_boxes(vae):
 
 def test_a_tiny_vae_runs_whole(mini):
     tiny = load_vae(seeded_file("tiny", TAEHV(latent_channels=16)))
-    video, cells = torch.rand(5, 32, 48, 3), cells_of((5, 4, 6), [(0, 5, 1, 1, 1, (0, 0))])
-    with torch.inference_mode():
-        latent, canvas = encode_alike(tiny, [frames_of(video * 2 - 1)], cells, quiet)[0], torch.zeros_like(video)
-        torch.testing.assert_close(latent, tiny.encode(video))
-        decode_into(tiny, latent, cells, canvas, quiet)
-        torch.testing.assert_close(canvas, tiny.decode(latent)[0])
+    video = torch.rand(5, 32, 48, 3)
     inputs = {**mini, "images": video, "mask": square(5, 32, 48, 8, 8, 6), "steps": 2}
     draft, matte = run_node("YOSERemove", **inputs, decode_vae=tiny)
     assert_only_matte_changed(video, draft, matte)
-    assert not torch.equal(draft, run_node("YOSERemove", **inputs)[0])
+    assert (draft - run_node("YOSERemove", **inputs)[0])[matte == 1].abs().mean() > 0.02
+    # As the encoder, it must be given the holed clip in 0..1, and the mask in black and white.
+    matte = run_node("YOSEMaskEmbed", images=video, mask=inputs["mask"], grow=0)[0]
+    positive = run_node("YOSEEncode", model=mini["model"].parent, vae=tiny, images=video, yose_mask=matte)[0]
+    hole = inputs["mask"][..., None].expand_as(video)
+    with torch.inference_mode():
+        expected = torch.cat([tiny.encode(video.masked_fill(hole > 0, 0.5)), tiny.encode(hole)], 1)
+    torch.testing.assert_close(positive[0][1]["concat_latent_image"], expected, atol=0.01 * expected.std(), rtol=0.02)

@@ -65,7 +65,7 @@ def test_the_main_job_runs_from(source, clone, archive, tmp_path):
     with serve(base) as url:
         settings = [f"--set={name}={value}" for name, value in (MINIATURE | {"steps": 2}).items()]
         remove_object.main([str(clip), str(mask), str(tmp_path / "out.mp4"), "--server", url, *settings])
-    assert VideoFile(str(tmp_path / "out.mp4")).shape == VideoFile(str(clip)).shape
+    assert VideoFile(str(tmp_path / "out.mp4")).facts.shape == VideoFile(str(clip)).facts.shape
 
 
 def test_the_archive_has_no_development_files_or_banned_calls(archive):

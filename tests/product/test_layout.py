@@ -8,6 +8,7 @@ import pytest
 from devtools.help_pages import page
 from devtools.host import ROOT
 from devtools.pack import node_classes
+from yose import VERSION
 from yose.host.models.families import FAMILIES
 
 SOURCE = [path for folder in ("yose", "nodes") for path in (ROOT / folder).rglob("*.py")]
@@ -38,3 +39,7 @@ def test_only_the_families_know_a_models_name():
 def test_the_help_page_follows_the_schema(node):
     path, text = page(node_classes()[node].define_schema())
     assert path.read_text("utf-8") == text, "run dev.py help"
+
+
+def test_the_version_is_the_packages():
+    assert f'version = "{VERSION}"' in (ROOT / "pyproject.toml").read_text()

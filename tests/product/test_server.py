@@ -78,7 +78,7 @@ def submit(url, prompt):
 
 def saved_shape(base, outputs):
     saved = next(file for output in outputs.values() for file in output.get("images", []) if file["type"] == "output")
-    return VideoFile(str(base / "output" / saved["subfolder"] / saved["filename"])).shape
+    return VideoFile(str(base / "output" / saved["subfolder"] / saved["filename"])).facts.shape
 
 
 def watch(url, prompt, on_event=None):
@@ -106,7 +106,7 @@ def test_every_node_has_tooltips_and_a_help_page(url):
         return nodes, [(await session.get(f"/extensions/ComfyUI-YOSE/docs/{name}.md")).status for name in nodes]
 
     nodes, statuses = with_session(url, fetch)
-    assert statuses == [200] * 10
+    assert statuses == [200] * 14
     for name, node in nodes.items():
         inputs, page = (
             node["input"]["required"] | node["input"].get("optional", {}),
@@ -168,7 +168,7 @@ def test_cancel_stops_the_job_and_the_next_one_runs(url, base):
             await session.post("/interrupt")
 
     assert watch(url, workflow("remove_with_mask_video", steps=1000), cancel)[-1]["type"] == "execution_interrupted"
-    assert not list((base / "temp").glob("*.part"))
+    assert not list((base / "temp").rglob("*.part"))
     assert saved_shape(base, submit(url, workflow("remove_with_mask_video", seed=4))) == SHAPE
 
 
@@ -184,7 +184,7 @@ def test_the_client_saves_a_result(mask, url, base, tmp_path):
     assert run.returncode == 0, run.stderr
     assert "100%" in run.stderr
     assert "The mask covers 2.1%" in run.stderr
-    assert VideoFile(str(tmp_path / "out.mp4")).shape == SHAPE
+    assert VideoFile(str(tmp_path / "out.mp4")).facts.shape == SHAPE
 
 
 def test_the_client_fails_with_the_nodes_message(url, base, tmp_path):
@@ -219,7 +219,7 @@ def test_footage_is_bit_identical_outside_the_matte(name, footage, url, base, tm
     outputs = submit(url, prompt)
     assert outputs["check"]["outside"] == [0]
     assert outputs["check"]["inside"][0] > 0.99
-    assert saved_shape(base, outputs) == VideoFile(str(clip)).shape
+    assert saved_shape(base, outputs) == VideoFile(str(clip)).facts.shape
 
 
 @pytest.mark.parametrize("name", ["void-BigBen", "void-ducky-float", "void-moving_ball"])
@@ -230,7 +230,7 @@ def test_footage_streams_through_the_client(name, footage, url, tmp_path):
     quick = ["--set=invert=true", "--set=threshold=0.63", "--set=steps=1", "--set=working_size=160"]
     run = client(url, clip, mask, result, *SETTINGS, *quick)
     assert run.returncode == 0, run.stderr
-    assert VideoFile(str(result)).shape == VideoFile(str(clip)).shape
+    assert VideoFile(str(result)).facts.shape == VideoFile(str(clip)).facts.shape
     if name == "void-ducky-float":
         sounds = [InputImpl.VideoFromFile(str(path), duration=1).get_components().audio for path in (clip, result)]
         assert torch.equal(sounds[0]["waveform"], sounds[1]["waveform"])

@@ -12,7 +12,7 @@ OUTLIER = 3  # times the median: such a patch holds something that moves by itse
 TEXTURE = 0.3  # if the frame before explains all but this share of a patch, the rest is motion and not noise
 
 
-def _shift(earlier: Tensor, later: Tensor, usable: Tensor) -> tuple[int, int]:
+def likeliest_shift(earlier: Tensor, later: Tensor, usable: Tensor) -> tuple[int, int]:
     """The likeliest whole-pixel roll from one frame [h, w, 3] to the next, other than none, by phase correlation."""
     before, after = (torch.fft.rfft2((frame - frame[usable].mean()).mean(-1) * usable) for frame in (earlier, later))
     match = torch.fft.irfft2(torch.sgn(after * before.conj()), usable.shape)
@@ -38,7 +38,7 @@ def noise_covariance(pairs: Iterable[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
         # Predict each patch from the earlier frame's 3x3 neighbours, in place and moved; keep the better of the two.
         target, fits = _patches(later[1:-1, 1:-1].movedim(-1, 0)), []
         clear = F.max_pool2d((~usable)[None].float(), SIDE + 2, SIDE).flatten() == 0
-        for moved in (earlier, earlier.roll(_shift(earlier, later, usable), (0, 1))):
+        for moved in (earlier, earlier.roll(likeliest_shift(earlier, later, usable), (0, 1))):
             taps = F.unfold(moved.movedim(-1, 0)[:, None], 3).view(27, len(later) - 2, -1)
             taps = _patches(taps)[clear].unflatten(2, (3, 9)).transpose(1, 2)  # [patches, 3, 64, 9]
             wanted = target[clear].mT[..., None]

@@ -8,6 +8,7 @@ from ..masks.embedding import Masks
 
 SAMPLED = 9  # frames
 TYPICAL = 0.9  # the quantile of the surroundings that counts as their white, so that one lamp does not dim the rest
+SHOWN_AS = 0.8  # which leaves the model room above it
 
 
 def white_level(images: Tensor, masks: Masks) -> float:
@@ -17,4 +18,5 @@ def white_level(images: Tensor, masks: Masks) -> float:
     for frame in masked[:: max(len(masked) // SAMPLED, 1)]:
         centres = images[frame, CELL // 2 :: CELL, CELL // 2 :: CELL].cpu()
         levels.append(centres[band[frame]].float().nan_to_num(0, 0, 0).amax(-1))
-    return max(float(torch.cat(levels).quantile(TYPICAL)), 1.0)
+    white = float(torch.cat(levels).quantile(TYPICAL))
+    return white / SHOWN_AS if white > 1 else 1.0

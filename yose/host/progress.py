@@ -39,12 +39,13 @@ class Progress:
 
     def __init__(self, total: float = 1.0) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
-        self.notices: list[str] = []
+        self.notices: dict[str, str] = {}  # by topic
         self.total = total
         self.current = ""  # the stage that was begun last
         self.picture: Tensor | None = None  # an IMAGE to show on the node at the end
         self._bar = comfy.utils.ProgressBar(TICKS)
         self._done = self._span = 0.0
+        self._shown = 0  # the bar never goes back, though a window may be begun again
 
     @contextlib.contextmanager
     def stage(self, name: str, units: float = 0.0) -> Iterator[None]:
@@ -61,17 +62,26 @@ class Progress:
     def tick(self, fraction: float, preview: Any = None) -> None:
         """Report how far the current stage is. This is also where a cancel takes effect."""
         comfy.model_management.throw_exception_if_processing_interrupted()
-        self._bar.update_absolute(round(TICKS * (self._done + fraction * self._span) / self.total), preview=preview)
+        self._shown = max(round(TICKS * (self._done + fraction * self._span) / self.total), self._shown)
+        self._bar.update_absolute(self._shown, preview=preview)
 
-    def notice(self, text: str) -> None:
-        if text not in self.notices:
-            self.notices.append(text)
+    @property
+    def remaining(self) -> float:
+        return self.total - self._done
+
+    def skip(self, units: float) -> None:
+        self._done += units
+
+    def notice(self, text: str, topic: str | None = None) -> None:
+        """Add to the node's text. A notice replaces an earlier one on the same `topic`."""
+        if text not in self.notices.values():
+            self.notices[topic or text] = text
             logging.info("YOSE: %s", text)
-            _show(" ".join(self.notices))
+            _show(" ".join(self.notices.values()))
 
     def finish(self) -> str:
         """Show and return the notices with the time of each stage."""
         if self.picture is not None:  # the editor keeps showing the last preview
             self.tick(0, ("JPEG", Image.fromarray((self.picture[0].clamp(0, 1) * 255).byte().numpy()), PREVIEW_SIZE))
         self.notice("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.seconds.items()) + ".")
-        return " ".join(self.notices)
+        return " ".join(self.notices.values())

@@ -1,17 +1,26 @@
 """The matte of a whole clip, kept as compressed spots so that its memory stays small at any length."""
 
+import functools
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from ..boxes import Box, disjoint, find_boxes, whole
 from ..grid import TOKEN
 from .embedding import OPAQUE
+
+CLOSE = 32  # pixels: something protected that comes this near the fill is hidden from the model
+PASSER_BY = 0.25  # of the frame: a protected thing up to this size is hidden whole, and a larger one only nearby
+
+
+def _pack(values: np.ndarray) -> bytes:
+    return zlib.compress(values.tobytes(), 1)
 
 
 @dataclass(frozen=True)
@@ -20,10 +29,36 @@ class Spot:
 
     box: Box
     packed: bytes
+    packed_hidden: bytes | None = None
+
+    def _unpack(self, packed: bytes) -> Tensor:
+        return torch.frombuffer(bytearray(zlib.decompress(packed)), dtype=torch.uint8).view(self.box.size)
 
     def matte(self) -> Tensor:
-        """uint8 [h, w]: `OPAQUE` on the pixel mask, falling to 0 across the feather."""
-        return torch.frombuffer(bytearray(zlib.decompress(self.packed)), dtype=torch.uint8).view(self.box.size)
+        """uint8 [h, w]: how much is replaced. `OPAQUE` on the pixel mask, falling to 0 across the feather."""
+        return self._unpack(self.packed)
+
+    def hidden(self) -> Tensor:
+        """`OPAQUE` on what is protected nearby. The model paints over it, so as not to continue it into the fill."""
+        return (
+            torch.zeros(self.box.size, dtype=torch.uint8)
+            if self.packed_hidden is None
+            else self._unpack(self.packed_hidden)
+        )
+
+    def painted(self) -> Tensor:
+        """All that the model paints, as a matte."""
+        return self.matte() if self.packed_hidden is None else self.matte().maximum(self.hidden())
+
+    def field(self, row: int) -> "Spot":
+        """This spot in the field of an interlaced frame that starts at `row`."""
+        top, bottom = (-((row - edge) // 2) for edge in (self.box.top, self.box.bottom))
+        rows = slice((row - self.box.top) % 2, None, 2)
+        hidden = self.packed_hidden and _pack(self.hidden()[rows].numpy())
+        return Spot(self.box._replace(top=top, bottom=bottom), _pack(self.matte()[rows].numpy()), hidden)
+
+
+Layer = Callable[[Spot], Tensor]
 
 
 @dataclass(frozen=True)
@@ -34,6 +69,8 @@ class Matte:
     width: int
     spots: Sequence[Sequence[Spot]]  # per frame
     coverage: Sequence[float]  # per frame, the masked share before growing
+    bridged: Sequence[int] = ()  # frames whose mask was missing, and was made from their neighbours'
+    lost: Sequence[int] = ()  # frames with no mask, after one that had the object in view
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -43,21 +80,30 @@ class Matte:
     def empty(self) -> bool:
         return not any(self.spots)
 
-    def frame(self, index: int) -> Tensor:
+    def frame(self, index: int, layer: Layer = Spot.matte) -> Tensor:
         """One frame's matte, uint8 [H, W]."""
-        return paint(self.spots[index], whole(self.height, self.width))
+        return paint(self.spots[index], whole(self.height, self.width), layer)
 
-    def frames(self) -> Tensor:
+    def frames(self, layer: Layer = Spot.matte) -> Tensor:
         """The whole matte, uint8 [T, H, W]."""
-        return torch.stack([self.frame(index) for index in range(len(self.spots))])
+        return torch.stack([self.frame(index, layer) for index in range(len(self.spots))])
+
+    def fields(self, rows: Sequence[int]) -> "Matte":
+        """For interlaced frames as twice as many fields, given the first row of each field."""
+        field = functools.cache(Spot.field)  # a still mask's frames share their spots
+        spots = [[field(spot, row) for spot in frame] for frame in self.spots for row in rows]
+        coverage = [share for share in self.coverage for _ in rows]
+        return Matte(
+            self.height // 2, self.width, [[spot for spot in part if spot.box.area] for part in spots], coverage
+        )
 
 
-def paint(spots: Sequence[Spot], region: Box) -> Tensor:
+def paint(spots: Sequence[Spot], region: Box, layer: Layer = Spot.matte) -> Tensor:
     """The matte of some of a frame's spots within `region`, uint8 [h, w]."""
     canvas = torch.zeros(region.size, dtype=torch.uint8)
     for spot in spots:
         if (common := spot.box & region).area:
-            canvas[common.inside(region).slices] = spot.matte()[common.inside(spot.box).slices]
+            canvas[common.inside(region).slices] = layer(spot)[common.inside(spot.box).slices]
     return canvas
 
 
@@ -91,18 +137,36 @@ def _feathered(mask: np.ndarray, feather: int) -> np.ndarray:
     return np.linspace(0, OPAQUE, feather + 2).round().astype(np.uint8).take(rings)
 
 
-def find_spots(mask: np.ndarray, protect: np.ndarray | None, grow: int, feather: int) -> list[Spot]:
-    """Grow and feather one boolean frame. Protected pixels get a matte of 0."""
-    if not mask.any():
-        return []
-    frame = whole(*mask.shape)
+def _boxes(mask: np.ndarray, margin: int) -> list[Box]:
     padded = np.pad(mask, [(0, -side % TOKEN) for side in mask.shape])
     rows = padded.reshape(-1, TOKEN, padded.shape[1]).max(1)
-    cells = rows.reshape(len(rows), -1, TOKEN).max(2)
+    tokens = rows.reshape(len(rows), -1, TOKEN).max(2)
+    return disjoint(box.finer(TOKEN).grown(margin) & whole(*mask.shape) for box in find_boxes(tokens))
+
+
+def _hidden(mask: np.ndarray, protected: np.ndarray, reach: int) -> np.ndarray:
+    """What is protected and comes within `reach` of the mask."""
+    near = np.zeros_like(mask)
+    for box in _boxes(mask, reach):
+        near[box.slices] = grow_disc(mask[box.slices], reach) & protected[box.slices]
+    if near.any():
+        labels, count = ndimage.label(protected, np.ones((3, 3)))
+        whole_things = np.zeros(count + 1, bool)
+        whole_things[labels[near]] = True
+        near |= (whole_things & (np.bincount(labels.ravel()) <= PASSER_BY * mask.size))[labels]
+    return near
+
+
+def find_spots(mask: np.ndarray, protect: np.ndarray | None, grow: int, feather: int) -> list[Spot]:
+    """Grow and feather one boolean frame. `protect` is how much of each pixel to keep, as uint8."""
+    if not mask.any():
+        return []
+    hidden = None if protect is None else _hidden(mask, protect > 0, grow + feather + CLOSE)
     spots = []
-    for box in disjoint(box.finer(TOKEN).grown(grow + feather) & frame for box in find_boxes(cells)):
-        allowed = np.ones(box.size, bool) if protect is None else ~protect[box.slices]
-        pixel = grow_disc(mask[box.slices], grow) & allowed
-        if pixel.any():
-            spots.append(Spot(box, zlib.compress((_feathered(pixel, feather) * allowed).tobytes(), 1)))
-    return spots
+    for box in disjoint(_boxes(mask, grow + feather) + ([] if hidden is None else _boxes(hidden, grow))):
+        matte, packed_hidden = _feathered(grow_disc(mask[box.slices], grow), feather), None
+        if protect is not None and hidden is not None:
+            matte = (matte * (1 - protect[box.slices] / OPAQUE)).round().astype(np.uint8)
+            packed_hidden = _pack(grow_disc(hidden[box.slices], grow) * np.uint8(OPAQUE))
+        spots.append(Spot(box, _pack(matte), packed_hidden))
+    return spots if any(spot.matte().any() for spot in spots if spot.packed_hidden) or hidden is None else []

@@ -1,36 +1,52 @@
-"""Read masks as people make them: still or moving, of another size, compressed or soft."""
+"""Read masks as people make them: still or moving, of another size, compressed, soft or labelled."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..limits import check_aspect, check_clip
-from .embedding import resize_mask
+from ..limits import aspects_agree, check_aspect, check_clip
+from .embedding import OPAQUE, resize_mask
+from .gaps import bridge
+from .levels import Levels, brightness
 from .matte import Matte, find_spots
+from .ranges import describe_frames
 
 BLACK = 0.1  # a mask that never passes this is empty, with compression noise
-LIKELY_INVERTED = 0.5
+LIKELY_INVERTED, SURELY_INVERTED = 0.5, 0.85  # of the clip
 
 
 @dataclass(frozen=True)
 class MaskFrames:
-    """A mask's frames [H, W], read once in order. Floats run from 0 to 1, and uint8 from 0 to 255."""
+    """A mask's frames [H, W]. Floats run from 0 to 1, and uint8 from 0 to 255."""
 
     count: int
-    frames: Iterable[np.ndarray]
+    frames: Callable[[], Iterable[np.ndarray]]
+    levels: Levels
+    pixel_aspect: Fraction = Fraction(1)
 
     @classmethod
     def of(cls, mask: Tensor) -> "MaskFrames":
-        if mask.ndim == 4:  # some nodes keep a channel axis
-            mask = mask.squeeze(1) if mask.shape[1] == 1 else mask.squeeze(-1)
-        if mask.ndim not in (2, 3):
+        if mask.ndim == 4 and 1 in (mask.shape[1], mask.shape[3]):  # some nodes keep a channel axis
+            mask = mask.squeeze(-1) if mask.shape[3] == 1 else mask.squeeze(1)
+        if mask.ndim not in (2, 3) and (mask.ndim != 4 or mask.shape[3] != 3):
             raise ValueError(f"A mask is [frames, height, width], but this one has the shape {list(mask.shape)}.")
-        mask = mask.reshape(-1, *mask.shape[-2:])
-        return cls(len(mask), (frame.float().cpu().numpy() for frame in mask))
+        mask, levels = mask[None] if mask.ndim == 2 else mask, Levels()
+        if not mask.is_floating_point() and mask.max() <= 1:
+            mask = mask.byte() * OPAQUE
+
+        def frames() -> Iterator[np.ndarray]:
+            for frame in mask:
+                values = (frame.float() if mask.is_floating_point() else frame.clamp(0, 255).byte()).cpu().numpy()
+                yield values if values.ndim == 2 else brightness(list(np.moveaxis(values, -1, 0)))
+
+        for frame in frames():
+            levels.add(frame)
+        return cls(len(mask), frames, levels)
 
 
 @dataclass(frozen=True)
@@ -41,57 +57,113 @@ class MaskSettings:
     feather: int = 8
 
 
-def _check_size(name: str, frame: np.ndarray, height: int, width: int) -> None:
-    h, w = frame.shape
-    if (h, w) == (height, width):
-        return
-    if (h, w) == (64, 64) and not frame.any():
-        raise ValueError(f"No {name} was painted: Load Image gave its empty 64x64 one. Paint it in the mask editor.")
-    check_aspect(name, (h, w), (height, width))
+@dataclass(frozen=True)
+class Target:
+    """The clip that a mask is for."""
+
+    shape: tuple[int, int, int]  # frames, height and width
+    pixel_aspect: Fraction = Fraction(1)
+    ranges: Sequence[range] = ()  # where the mask applies, if not everywhere
 
 
-def _binarise(
-    name: str, mask: MaskFrames, shape: tuple[int, int, int], threshold: float, invert: bool
-) -> Iterator[np.ndarray]:
-    """Each frame of the mask at the clip's size; a single one if the mask is a still."""
-    frames, height, width = shape
+def _checked(name: str, mask: MaskFrames, target: Target) -> Iterator[tuple[np.ndarray, int]]:
+    """Each frame, and its value for white."""
+    frames, height, width = target.shape
     if mask.count not in (1, frames):
-        raise ValueError(f"The clip has {frames} frames but the {name} has {mask.count}. Give one per frame, or one.")
-    peak = 0.0
-    for index, frame in enumerate(mask.frames):
-        _check_size(name, frame, height, width)
-        white = 255 if frame.dtype == np.uint8 else 1
-        brightest = 1 - float(frame.min()) / white if invert else float(frame.max()) / white
-        if np.isnan(brightest):
-            raise ValueError(f"Frame {index} of the {name} holds NaN.")
-        peak = max(peak, brightest)
-        if index == mask.count - 1 and BLACK < peak <= threshold:
+        raise ValueError(
+            f"The clip has {frames} frames but the {name} has {mask.count}. "
+            f"It needs {frames} frames, or a single one that holds for the whole clip."
+        )
+    for index, frame in enumerate(mask.frames()):
+        h, w = frame.shape
+        if (h, w) == (64, 64) != (height, width) and not frame.any():
             raise ValueError(
-                f"The {name} peaks at {peak:.2f}, so no pixel passes the threshold of {threshold:g}. "
-                f"Make it whiter{' or lower `threshold`' if name == 'mask' else ''}."
+                f"No {name} was painted: Load Image gave its empty 64x64 one. Paint it in the mask editor."
             )
-        binary = frame < (1 - threshold) * white if invert else frame > threshold * white
-        yield resize_mask(torch.from_numpy(binary), (height, width)).numpy()
+        if not aspects_agree((h, round(w * mask.pixel_aspect)), (height, round(width * target.pixel_aspect))):
+            check_aspect(name, (h, w), (height, width))  # it may match the stored frame, if not the displayed one
+        if frame.dtype != np.uint8 and np.isnan(frame.max()):
+            raise ValueError(f"Frame {index} of the {name} holds NaN.")
+        yield frame, 255 if frame.dtype == np.uint8 else 1
+
+
+def _fitted(frame: np.ndarray, target: Target) -> np.ndarray:
+    return resize_mask(torch.from_numpy(frame), target.shape[1:]).numpy()
+
+
+def _binarised(mask: MaskFrames, target: Target, settings: MaskSettings) -> Iterator[np.ndarray]:
+    invert, peak = settings.invert, 0.0
+    cut = mask.levels.cut(settings.threshold, invert)
+    for frame, white in _checked("mask", mask, target):
+        if mask.levels.labelled:
+            yield _fitted((frame > 0) != invert, target)
+            continue
+        peak = max(peak, 1 - float(frame.min()) / white if invert else float(frame.max()) / white)
+        yield _fitted(frame < (1 - cut) * white if invert else frame > cut * white, target)
+    if BLACK < peak <= cut:
+        raise ValueError(
+            f"The mask peaks at {peak:.2f}, so no pixel passes the threshold of {settings.threshold:g}. "
+            "Make it whiter or lower `threshold`."
+        )
+
+
+def _protected(mask: MaskFrames, target: Target) -> Iterator[np.ndarray]:
+    """How much of each pixel is kept, as uint8. Nearly black and nearly white are compression noise."""
+    ramp = np.interp(np.arange(256), (255 * BLACK, 255 * (1 - BLACK)), (0, OPAQUE)).round().astype(np.uint8)
+    for frame, white in _checked("protect mask", mask, target):
+        levels = frame if white == 255 else (frame.clip(0, 1) * 255).round().astype(np.uint8)
+        yield _fitted((levels > 0) * np.uint8(OPAQUE) if mask.levels.labelled else ramp.take(levels), target)
+
+
+def _refuse_inverted(coverage: Sequence[float], invert: bool) -> None:
+    if SURELY_INVERTED < (share := sum(coverage) / len(coverage)) < 1:
+        raise ValueError(
+            f"The mask would replace {share:.0%} of the clip, so it is probably the wrong way round. "
+            + ("Turn `invert` off: with it, black" if invert else "Turn `invert` on: without it, white")
+            + " means remove."
+        )
 
 
 def read_mask(
-    mask: MaskFrames, shape: tuple[int, int, int], settings: MaskSettings, protect: MaskFrames | None = None
+    mask: MaskFrames,
+    target: Target,
+    settings: MaskSettings,
+    protect: MaskFrames | None = None,
+    tick: Callable[[float], None] = lambda done: None,
 ) -> Matte:
-    """The matte for a clip of `shape` (frames, height, width). Mask frames are matched by index."""
-    check_clip(*shape)
-    wanted = _binarise("mask", mask, shape, settings.threshold, settings.invert)
-    kept: Iterator[np.ndarray | None] = itertools.repeat(None)
-    if protect is not None:
-        kept = _binarise("protect mask", protect, shape, 0.5, False)
-        kept = itertools.cycle(kept) if protect.count == 1 else kept
-    if mask.count == 1 and protect is not None and protect.count > 1:
-        wanted = itertools.cycle(wanted)
-    spots, coverage = [], []
-    for frame, keep in zip(wanted, kept, strict=False):
-        spots.append(find_spots(frame, keep, settings.grow, settings.feather))
-        coverage.append(np.count_nonzero(frame) / frame.size)
-    repeats = shape[0] if len(spots) == 1 else 1
-    return Matte(shape[1], shape[2], spots * repeats, coverage * repeats)
+    """The matte for a clip. Mask frames are matched by index."""
+    count = target.shape[0]
+    check_clip(*target.shape)
+    applies = np.zeros(count, bool)
+    for span in target.ranges or [range(count)]:
+        applies[span.start : span.stop] = True
+    bridged: list[int] = []
+    lost: list[int] = []
+    wanted = bridge(_binarised(mask, target, settings), bridged, lost)
+    kept: Iterator[np.ndarray | None] = itertools.repeat(None) if protect is None else _protected(protect, target)
+    if mask.count == 1:
+        wanted = iter(list(wanted) * count)
+    if protect is not None and protect.count == 1:
+        kept = itertools.repeat(*list(kept))
+    spots, coverage, made = [], [], None
+    for index, (frame, keep) in enumerate(zip(wanted, kept, strict=False)):
+        tick(index / count)
+        if applies[index] and (made is None or made[0] is not frame or made[1] is not keep):  # a still is done once
+            made = (
+                frame,
+                keep,
+                find_spots(frame, keep, settings.grow, settings.feather),
+                np.count_nonzero(frame) / frame.size,
+            )
+        spots.append(made[2] if made and applies[index] else [])
+        coverage.append(made[3] if made and applies[index] else 0.0)
+    _refuse_inverted([share for share, used in zip(coverage, applies, strict=True) if used], settings.invert)
+    untouched = [
+        frame
+        for start in lost
+        for frame in itertools.takewhile(lambda f: applies[f] and not coverage[f], range(start, count))
+    ]
+    return Matte(*target.shape[1:], spots, coverage, [frame for frame in bridged if applies[frame]], untouched)
 
 
 def describe(matte: Matte) -> str:
@@ -99,11 +171,12 @@ def describe(matte: Matte) -> str:
     if matte.empty:
         return "The mask is empty: nothing to remove."
     share = sum(matte.coverage) / len(matte.coverage)
-    masked = [index for index, covered in enumerate(matte.coverage) if covered]
-    gaps = [f"{a + 1}" if b == a + 2 else f"{a + 1}-{b - 1}" for a, b in itertools.pairwise(masked) if b > a + 1]
     text = f"The mask covers {share:.1%} of the clip."
-    if gaps:
-        text += f" It drops out at frames {', '.join(gaps[:20])}{' and more' if gaps[20:] else ''} (counted from 0)."
+    if matte.bridged:
+        text += f" Its gaps at frames {describe_frames(matte.bridged)} were bridged."
+    if matte.lost:
+        frames = describe_frames(matte.lost)
+        text += f" It stops with the object in view, so frames {frames} (counted from 0) are unchanged."
     if share > LIKELY_INVERTED:
         text += " It may be inverted: white means remove."
     return text

@@ -1,8 +1,10 @@
 """Turn where the objects are into windows."""
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 from ..boxes import Box, around
 from ..grid import STRIDE
@@ -14,21 +16,46 @@ SHORTEST = 17  # a window is cut no shorter than this to make a path fit
 OVERLAP = 5
 LINK = 256  # boxes this close in successive masked frames are one object
 SCALE_STEP = 0.95
+SMALLER = 0.6  # of the area, each time that memory runs out
+LEAST_AREA = 64 * 64
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The largest window that the model takes."""
+
+    area: int  # pixels
+    frames: int = LONGEST
+
+    def below(self, window: Window, shorter: bool) -> "Limits | None":
+        """Limits that rule out a window which ran out of memory, or None if there is no smaller one worth having.
+
+        Shorter windows lose no detail, but they help only where memory grows with length.
+        """
+        length = window.stop - window.start
+        if shorter and length > SHORTEST:
+            return Limits(self.area, max(length // 2 // STRIDE * STRIDE + 1, SHORTEST))
+        area = round(SMALLER * min(self.area, math.prod(window.size)))
+        return Limits(area, self.frames) if area >= LEAST_AREA else None
 
 
 class _Shot:
     """Plans one shot at one scale. Each window begins at the earliest item that has none yet: its seed."""
 
-    def __init__(self, boxes: Sequence[Sequence[Box]], frames: range, regions: Regions) -> None:
-        self.boxes, self.frames, self.regions = boxes, frames, regions
-        self.pending = {frame: list(range(len(boxes[frame]))) for frame in frames}  # the spots with no window yet
+    def __init__(
+        self, boxes: Sequence[Sequence[Box]], frames: range, regions: Regions, longest: int, filled: Collection[Item]
+    ) -> None:
+        self.boxes, self.frames, self.regions, self.longest = boxes, frames, regions, longest
+        # The spots with no window yet.
+        self.pending = {f: [spot for spot in range(len(boxes[f])) if (f, spot) not in filled] for f in frames}
         self.starts: dict[Item, int] = {}  # the first frame of each planned item's window
 
-    def windows(self) -> list[Window] | None:
-        """None if some object's path does not fit a region at this scale."""
+    def windows(self, check: Callable[[], None]) -> list[Window] | None:
+        """None if some object's path does not fit a region at this scale. `check` may raise, to cancel."""
         windows = []
         for frame in self.frames:
             while self.pending[frame]:
+                check()
                 if (window := self._window(Item(frame, self.pending[frame][0]))) is None:
                     return None
                 windows.append(window)
@@ -38,7 +65,7 @@ class _Shot:
     def _window(self, seed: Item) -> Window | None:
         lead, floor = self._lead(seed)
         start = seed.frame - lead
-        stop = min(start + LONGEST, self.frames.stop)
+        stop = min(start + self.longest, self.frames.stop)
         path = self._follow(seed, stop)
         if leaves := self._first_outside(path):  # the object outruns any region, so the window ends early
             if leaves.frame - start < SHORTEST:
@@ -46,11 +73,11 @@ class _Shot:
             stop = leaves.frame - (leaves.frame - start - 1) % STRIDE
         items = self._gather([item for item in path if item.frame < stop], stop)
         if lead and not leaves:  # shift a last window back to full length, keeping an overlap of 4n+1
-            start -= min(LONGEST - (stop - start), start - floor) // STRIDE * STRIDE
+            start -= min(self.longest - (stop - start), start - floor) // STRIDE * STRIDE
         elif not leaves:  # share the spare length between the frames before and after, which show the background
-            spare = LONGEST - (max(items).frame + 1 - seed.frame)
-            start = max(min(seed.frame - spare // 2, self.frames.stop - LONGEST), floor)
-            stop = min(start + LONGEST, self.frames.stop)
+            spare = self.longest - (max(items).frame + 1 - seed.frame)
+            start = max(min(seed.frame - spare // 2, self.frames.stop - self.longest), floor)
+            stop = min(start + self.longest, self.frames.stop)
         region = self.regions.around(around(map(self._box, items)))
         return region and Window(start, stop, region, self.regions.scale, tuple(sorted(items)))
 
@@ -58,7 +85,8 @@ class _Shot:
         """How many filled frames come before the seed, if it continues an object, and the earliest allowed start."""
         for frame in range(seed.frame - 1, max(seed.frame - OVERLAP, self.frames.start) - 1, -1):
             if earlier := self._nearest(self._box(seed), frame, range(len(self.boxes[frame]))):
-                floor = self.starts[earlier]  # windows run in order of start, and this one needs that one's fill
+                # Windows run in order of start, and this one needs that one's fill.
+                floor = self.starts.get(earlier, max(seed.frame - OVERLAP, self.frames.start))
                 return OVERLAP if seed.frame - floor >= OVERLAP else 1, floor
         return 0, self.frames.start
 
@@ -101,16 +129,24 @@ class _Shot:
         return self.boxes[item.frame][item.spot]
 
 
-def plan(boxes: Sequence[Sequence[Box]], picture: Box, cuts: Sequence[int], area: int) -> list[Window]:
-    """Windows, in the order to run them, for each frame's `boxes`. Each of `cuts` is the first frame of a shot.
+def plan(
+    boxes: Sequence[Sequence[Box]],
+    picture: Box,
+    cuts: Sequence[int],
+    limits: Limits,
+    filled: Collection[Item] = (),
+    tick: Callable[[float], None] = lambda done: None,
+) -> list[Window]:
+    """Windows, in the order to run them, for each frame's `boxes` that are not `filled` yet.
 
-    `area` is the most pixels that the model takes. A shot is scaled down only if it cannot be planned otherwise.
+    Each of `cuts` is the first frame of a shot. A shot is scaled down only if it cannot be planned otherwise.
     """
     result: list[Window] = []
     for start, stop in itertools.pairwise([0, *cuts, len(boxes)]):
-        scale = 1.0
-        while (windows := _Shot(boxes, range(start, stop), Regions(picture, area, scale)).windows()) is None:
-            scale *= SCALE_STEP
+        scale, windows = 1.0, None
+        while windows is None:
+            shot = _Shot(boxes, range(start, stop), Regions(picture, limits.area, scale), limits.frames, filled)
+            windows, scale = shot.windows(functools.partial(tick, start / len(boxes))), scale * SCALE_STEP
         result += windows
     return sorted(result, key=lambda window: window.start)
 

@@ -1,5 +1,6 @@
 """Cut masked training stretches out of a folder of ordinary clips."""
 
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,21 +31,21 @@ class ExampleSettings:
             raise ValueError("Training needs 4n+1 frames, sides that are multiples of 16, and at least one example.")
 
 
-def find_clips(folder: Path, frames: int, skipped: Callable[[str], None]) -> dict[Path, int]:
-    """The usable clips in a folder, with their lengths. Each other file is named to `skipped`."""
+def find_clips(folder: Path, frames: int, skipped: Callable[[str], None], check: Callable[[], None]) -> list[VideoFile]:
+    """The usable clips in a folder. Each other file is named to `skipped`. `check` may raise."""
     if not folder.is_dir():
         raise ValueError(f"There is no folder of clips named {folder.name}.")
-    clips, reasons = {}, []
+    clips, reasons = [], []
     for path in sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".")):
         try:
-            length = VideoFile(str(path)).shape[0]
+            length = (clip := VideoFile(str(path))).survey(lambda picture, done: check()).shape[0]
         except (ValueError, av.FFmpegError):
             reasons.append(f"{path.name} (unreadable)")
             continue
         if length < frames:
             reasons.append(f"{path.name} ({length} frames, under {frames})")
         else:
-            clips[path] = length
+            clips.append(clip)
     note = f"Skipped {', '.join(reasons)}." if reasons else ""
     if not clips:
         raise ValueError(f"The folder {folder.name} holds no clip of {frames} frames or more. {note}".strip())
@@ -54,16 +55,16 @@ def find_clips(folder: Path, frames: int, skipped: Callable[[str], None]) -> dic
 
 
 def stretches(
-    clips: dict[Path, int], cutting: ExampleSettings, seed: int, indices: range
+    clips: list[VideoFile], cutting: ExampleSettings, seed: int, indices: range
 ) -> Iterator[tuple[Tensor, Masks]]:
     """The frames [T, H, W, 3] and masks of some of the examples. Each depends on the seed and its index alone."""
-    paths = list(clips)
-    random.Random(seed).shuffle(paths)
+    clips = list(clips)
+    random.Random(seed).shuffle(clips)
     for index in indices:
-        rng, path = random.Random(f"{seed} {index}"), paths[index % len(paths)]
-        start, along = rng.randint(0, clips[path] - cutting.frames), rng.random()
+        rng, clip = random.Random(f"{seed} {index}"), clips[index % len(clips)]
+        start, along = rng.randint(0, clip.facts.shape[0] - cutting.frames), rng.random()
         images = []
-        for rgb in VideoFile(str(path)).rgb(frames=slice(start, start + cutting.frames)):
+        for rgb in itertools.islice(clip.rgb(start), cutting.frames):
             zoom = min(rgb.shape[0] / cutting.height, rgb.shape[1] / cutting.width)
             height, width = round(cutting.height * zoom), round(cutting.width * zoom)
             top, left = round((rgb.shape[0] - height) * along), round((rgb.shape[1] - width) * along)

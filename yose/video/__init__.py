@@ -1,1 +1,1 @@
-"""Clips in memory and in files."""
+"""Reading footage, and the fill that is laid over it."""

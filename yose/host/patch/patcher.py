@@ -22,6 +22,7 @@ from .other_patches import is_stock
 from .run import KEY, Patch, apply_model, outer_sample, prepare_sampling
 
 FOLDER = "yose"
+REPLACED = "yose_replaced"  # each of our object patches, with the one that it took the place of
 CACHED = "cached context"
 
 
@@ -70,13 +71,15 @@ def _prefer_bfloat16(model: ModelPatcher) -> None:
         model.set_model_compute_dtype(torch.bfloat16)
 
 
-def patch_model(model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AUTO) -> ModelPatcher:
+def patch_model(
+    model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AUTO, plain: bool = False
+) -> ModelPatcher:
     """A sparse clone that takes its outer context from `diffsim`, or from dense steps on `schedule`."""
     family = family_of(model)
     dense_steps(schedule, 1, True)  # refuse a bad schedule now, not at sampling
     if patch_of(model):
         raise ValueError("This model has been through YOSE Model Patcher already. Use one Patcher.")
-    patch, clone = Patch(family, architecture_of(model), diffsim, schedule), model.clone()
+    patch, clone = Patch(family, architecture_of(model), diffsim, schedule, plain), model.clone()
     clone.set_attachments(KEY, patch)
     if is_stock(model.get_model_object(FORWARD)):  # another pack's stays, and the run is then dense
         clone.add_object_patch(FORWARD, SparseForward(family, model.model.diffusion_model))
@@ -91,4 +94,19 @@ def patch_model(model: ModelPatcher, diffsim: DiffSim | None, schedule: str = AU
         clone.add_object_patch("model_sampling", flow_sampling(model, diffsim.shift))
         if diffsim.trained_in == torch.bfloat16:
             _prefer_bfloat16(clone)
+    added = {key: value for key, value in clone.object_patches.items() if value is not model.object_patches.get(key)}
+    clone.set_attachments(REPLACED, {key: (value, model.object_patches.get(key)) for key, value in added.items()})
+    return clone
+
+
+def unpatch_model(model: ModelPatcher) -> ModelPatcher:
+    """A dense clone of a patched model, with all that other nodes have done to it before and since."""
+    clone = model.clone()
+    for key, (ours, earlier) in clone.get_attachment(REPLACED).items():
+        if clone.object_patches.get(key) is ours:
+            del clone.object_patches[key]
+            clone.object_patches.update({} if earlier is None else {key: earlier})
+    for kind in list(clone.wrappers):
+        clone.remove_wrappers_with_key(kind, KEY)
+    clone.remove_attachments(KEY)
     return clone

@@ -13,6 +13,7 @@ from ...dit.bvi import Selection, select
 from ...dit.cache import Cached, Store, dense_steps
 from ...dit.diffsim import Architecture, DiffSim
 from ...dit.fold import Fold
+from ...dit.plain import Plain
 from ...fill.holes import Hole
 from ...grid import PATCH
 from ...masks.embedding import NEARLY_ALL, selected_latents
@@ -35,6 +36,7 @@ class Patch:
     architecture: Architecture
     diffsim: DiffSim | None
     schedule: str
+    plain: bool = False  # DiffSim without the fold, to check the fold against
 
     @property
     def hole(self) -> Hole:
@@ -77,13 +79,13 @@ class _SparseRun(Run):
 
 
 class _SimulatedRun(_SparseRun):
-    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, diffsim: DiffSim) -> None:
+    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, source: Plain) -> None:
         super().__init__(core, latent_shape, device)
-        self.fold = Fold(diffsim.terms().to(device))
+        self.source = source
         self.memory_share = budget.step_share(self.selection(1))
 
     def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
-        request.sparse = self.selection(len(options["uuids"])), self.fold
+        request.sparse = self.selection(len(options["uuids"])), self.source
         return model()
 
 
@@ -149,7 +151,8 @@ def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask:
         notify(OTHER_PACK.format(part))
         return Run()
     if patch.diffsim:
-        return _SimulatedRun(core, shape, model.load_device, patch.diffsim)
+        source = (Plain if patch.plain else Fold)(patch.diffsim.terms().to(model.load_device))
+        return _SimulatedRun(core, shape, model.load_device, source)
 
     run = _CachedRun(core, shape, model.load_device)
     selection = run.selection(1)

@@ -5,14 +5,15 @@ from comfy.model_patcher import ModelPatcher
 from comfy.sd import VAE
 from torch import Tensor
 
+from ...boxes import whole
 from ...fill.prefill import prefill
 from ...limits import check_pass
 from ...masks.embedding import OPAQUE, Masks, embed
-from ...masks.matte import Matte
+from ...masks.matte import Matte, Spot
 from ...masks.overlay import overlay
-from ...masks.reading import MaskFrames, MaskSettings, describe, read_mask
-from ...plan.compositing import matte_output, single_window, write_window
-from ...video.clip import TensorClip, clip_shape
+from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
+from ...plan.compositing import matte_output, single_window, window_patches
+from ...video.memory import InMemory, clip_shape, unit_floats
 from ..memory import explain_memory
 from ..models.conditioning import KEY, SEED_KEY, Latent
 from ..models.family import Conditioning
@@ -29,7 +30,7 @@ def _masks(images: Tensor, matte: Matte) -> Masks:
     if (shape := clip_shape(images)) != matte.shape:
         raise ValueError(f"`yose_mask` is for frames x height x width {matte.shape}, but `images` is {shape}.")
     check_pass(*shape)
-    return embed(matte.frames())
+    return embed(matte.frames(Spot.painted))
 
 
 def embed_step(
@@ -37,18 +38,18 @@ def embed_step(
 ) -> tuple[Matte, Tensor, Tensor, float, str]:
     """The matte, the grown mask, the overlay, the selected share, and a line about them."""
     kept = None if protect is None else MaskFrames.of(protect)
-    matte = read_mask(MaskFrames.of(mask), clip_shape(images), settings, kept)
+    matte = read_mask(MaskFrames.of(mask), Target(clip_shape(images)), settings, kept)
     levels, device = matte.frames(), management.intermediate_device()
-    masks = embed(levels)
+    masks = embed(levels if protect is None else matte.frames(Spot.painted))
     share = float(masks.selected.float().mean())
     notify(text := f"{describe(matte)} {share:.1%} of the tokens are selected.")
-    return matte, levels.eq(OPAQUE).float().to(device), overlay(images, masks).to(device), share, text
+    return matte, levels.eq(OPAQUE).float().to(device), overlay(unit_floats(images), masks).to(device), share, text
 
 
 def prefill_step(images: Tensor, matte: Matte) -> Tensor:
     masks = _masks(images, matte)
     with explain_memory(ADVICE):
-        return prefill(images, masks, management.get_torch_device()).to(management.intermediate_device())
+        return prefill(unit_floats(images), masks, management.get_torch_device()).to(management.intermediate_device())
 
 
 def encode_step(
@@ -64,10 +65,14 @@ def encode_step(
     check_inputs(model, vae, positive, reference)
     if prefilled is not None and (shape := clip_shape(prefilled)) != matte.shape:
         raise ValueError(f"`prefilled` is frames x height x width {shape}, but the clip is {matte.shape}.")
-    masks, progress = _masks(images, matte), Progress()
+    masks, progress, prefilled = (
+        _masks(images, matte),
+        Progress(),
+        None if prefilled is None else unit_floats(prefilled),
+    )
     reference = fit_reference(reference, matte.height, matte.width)
     with explain_memory(ADVICE), progress.stage("encode", 1):
-        return encode(model, vae, images, masks, progress, prefilled, positive, negative, reference)
+        return encode(model, vae, unit_floats(images), masks, progress, prefilled, positive, negative, reference)
 
 
 def sample_step(
@@ -85,9 +90,10 @@ def sample_step(
 def fusion_step(latent: Latent, vae: VAE, images: Tensor, matte: Matte, grain: float) -> tuple[Tensor, Tensor]:
     check_vae(vae)
     masks, progress, device = _masks(images, matte), Progress(), management.intermediate_device()
-    clip = TensorClip(images, device)
+    result, picture = unit_floats(images).to(device, copy=True), whole(matte.height, matte.width)
     if not matte.empty:
-        with explain_memory(ADVICE), progress.stage("decode", 1):
-            fill = decode_fill(vae, latent, images, masks, progress)
-            write_window(clip, matte, single_window(matte), fill, grain, latent.get(SEED_KEY, 0))
-    return clip.images, matte_output(matte, device)
+        with explain_memory(ADVICE), progress.stage("decode", 1), InMemory(images).reading() as read:
+            fill = decode_fill(vae, latent, unit_floats(images), masks, progress)
+            for patch in window_patches(read, matte, single_window(matte), fill, grain, latent.get(SEED_KEY, 0)):
+                patch.over(result[patch.frame], picture)
+    return result, matte_output(matte, device)

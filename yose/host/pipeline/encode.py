@@ -13,7 +13,7 @@ from ...fill.prefill import prefill
 from ...grid import pad_clip, resize
 from ...limits import check_aspect
 from ...masks.embedding import NEARLY_ALL, Masks, selected_latents
-from ...video.clip import clip_shape
+from ...video.memory import clip_shape, unit_floats
 from ..models.conditioning import KEY, Encoded, Latent
 from ..models.families import family_of
 from ..models.family import Conditioning, Family
@@ -38,7 +38,7 @@ def fit_reference(reference: Tensor | None, height: int, width: int) -> Tensor |
     if reference is None:
         return None
     check_aspect("reference image", clip_shape(reference)[1:], (height, width))
-    return resize(reference[0, ..., :3], (height, width))[None]
+    return resize(unit_floats(reference[0, ..., :3]), (height, width))[None]
 
 
 def model_frames(images: Tensor) -> Frames:

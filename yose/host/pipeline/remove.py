@@ -1,119 +1,150 @@
-"""The whole job: plan the windows, then encode, sample and fuse each one."""
+"""The whole job: plan the windows, and fill each one that has not been filled before."""
 
-from dataclasses import dataclass
+import errno
+import shutil
+from collections import deque
 
 import comfy.model_management as management
 import torch
-from comfy.model_patcher import ModelPatcher
-from comfy.sd import VAE
 from torch import Tensor
 
 from ...boxes import whole
 from ...grid import resize
 from ...limits import check_pass
 from ...masks.matte import Matte
-from ...masks.reading import MaskFrames, MaskSettings, describe, read_mask
-from ...plan.compositing import read_window, window_masks, write_window
-from ...plan.cuts import find_cuts
-from ...plan.planner import describe_plan, plan
+from ...masks.reading import MaskFrames
+from ...plan.easing import eased
+from ...plan.planner import Limits, describe_plan, plan
 from ...plan.regions import working_area
 from ...plan.windows import Item, Window
-from ...video.clip import Clip, TensorClip, clip_shape
-from ..memory import explain_memory, release_heap
-from ..models.family import Conditioning
+from ...video.fill import BYTES_A_PIXEL, Fill, StoredWindow
+from ...video.footage import Read
+from ...video.memory import InMemory, unit_floats
+from ..media.filled_video import temp_folder
+from ..memory import explain_memory, out_of_memory, release_heap
 from ..progress import Progress
-from ..vae.loading import check_vae
-from .decode import decode_fill
-from .encode import check_inputs, encode, fit_reference
-from .sampling import SamplerSettings, sample
+from . import reuse
+from .encode import fit_reference
+from .job import Job, fill_window
+from .preparing import Prepared, prepare
 
-WORKING_SIZE = 720
-STAGE_SHARES = {"encode": 0.35, "sample": 0.5, "decode": 0.15}  # of a window, on the progress bar
-
-
-@dataclass(frozen=True)
-class Job:
-    """Everything about a removal but its frames and mask."""
-
-    model: ModelPatcher
-    vae: VAE
-    sampling: SamplerSettings = SamplerSettings()
-    masking: MaskSettings = MaskSettings()
-    protect: Tensor | None = None
-    positive: Conditioning | None = None
-    negative: Conditioning | None = None
-    reference_image: Tensor | None = None
-    decode_vae: VAE | None = None
-    working_size: int = WORKING_SIZE
-    grain: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_inputs(self.model, self.vae, self.positive, self.reference_image)
-        check_vae(self.decode_vae or self.vae)
-
-    def read_mask(self, mask: MaskFrames, shape: tuple[int, int, int], progress: Progress) -> Matte:
-        with progress.stage("masks"):
-            protect = None if self.protect is None else MaskFrames.of(self.protect)
-            matte = read_mask(mask, shape, self.masking, protect)
-        progress.notice(describe(matte))
-        return matte
+DISK_FULL = "The disk of ComfyUI's temp folder {}. Make room and run again: finished windows are kept."
 
 
-def _fill_window(
-    job: Job, clip: Clip, matte: Matte, window: Window, filled: set[Item], reference: Tensor | None, progress: Progress
-) -> None:
-    frames = window.stop - window.start
-    with progress.stage("frames"):
-        images = read_window(clip, window, torch.device("cpu"))
-        if reference is not None:
-            reference = resize(reference[0][window.region.slices], window.size)[None]
-    with progress.stage("masks"):
-        masks = window_masks(matte, window, filled)
-    with progress.stage("encode", frames * STAGE_SHARES["encode"]):
-        prompts = job.positive, job.negative
-        positive, negative, latent, _ = encode(job.model, job.vae, images, masks, progress, None, *prompts, reference)
-    with progress.stage("sample", frames * STAGE_SHARES["sample"]):
-        latent = sample(job.model, positive, negative, latent, job.sampling, progress)
-    with progress.stage("decode", frames * STAGE_SHARES["decode"]):
-        fill = decode_fill(job.decode_vae or job.vae, latent, images, masks, progress)
-    with progress.stage("frames"):
-        frame = window.items[len(window.items) // 2][0]
-        before = images[frame - window.start].to("cpu", torch.float32, copy=True)
-        write_window(clip, matte, window, fill, job.grain, job.sampling.seed)
-        if progress.picture is None:
-            progress.picture = torch.cat([before, resize(clip.read(frame, window.region), window.size).to(before)])[
-                None
-            ]
+class Removal:
+    """Adds windows to `fill`. Each is known by a fingerprint of the job and of every window up to it."""
 
+    def __init__(self, job: Job, fill: Fill, prepared: Prepared, progress: Progress) -> None:
+        self.job, self.fill, self.prepared, self.progress = job, fill, prepared, progress
+        self.matte, self.limits = prepared.matte, Limits(working_area(job.working_size))
+        self.filled: set[Item] = set()
+        self.reference = fit_reference(job.reference_image, *fill.footage.facts.shape[1:])
+        if self.reference is not None:  # for fields, at half the height
+            self.reference = resize(self.reference[0], self.matte.shape[1:])[None]
+        with progress.stage("plan"):
+            self.name = self.latest = reuse.fingerprint(job, fill.footage.identity(), fill.windows, prepared)
 
-def remove(job: Job, clip: Clip, matte: Matte, progress: Progress) -> None:
-    """Fill every object of a matte that is not empty, in place."""
-    reference = fit_reference(job.reference_image, matte.height, matte.width)
-    with progress.stage("plan"):
-        cuts = find_cuts(clip.glimpses(), matte)
-        boxes = [[spot.box for spot in spots] for spots in matte.spots]
-        windows = plan(boxes, whole(matte.height, matte.width), cuts, working_area(job.working_size))
-    for window in windows:
-        check_pass(window.stop - window.start, *window.size)
-    progress.notice(describe_plan(windows, len(cuts) + 1))
-    progress.total = sum(window.stop - window.start for window in windows)
-    filled: set[Item] = set()
-    with explain_memory(f"Lower `working_size`, which is {job.working_size}."):
+    def _plan(self) -> deque[Window]:
+        with self.progress.stage("plan"):
+            boxes, picture = [[spot.box for spot in spots] for spots in self.matte.spots], whole(*self.matte.shape[1:])
+            windows = plan(boxes, picture, self.prepared.cuts, self.limits, self.filled, self.progress.tick)
         for window in windows:
-            with progress.stage("frames"):
-                clip.release(window.start)
+            check_pass(window.stop - window.start, *window.size)
+        self.unit = self.progress.remaining / sum(window.stop - window.start for window in windows)
+        return deque(windows)
+
+    def _check_room(self, windows: deque[Window]) -> None:
+        name, needed = self.latest, 0
+        for window in windows:
+            if (name := reuse.fingerprint(name, window)) not in reuse.windows:
+                needed += BYTES_A_PIXEL * sum(self.matte.spots[frame][spot].box.area for frame, spot in window.items)
+        temp_folder().mkdir(parents=True, exist_ok=True)
+        if needed > (free := shutil.disk_usage(temp_folder()).free):
+            raise OSError(DISK_FULL.format(f"has {free / 1e9:.1f} GB free, and the fill needs {needed / 1e9:.1f} GB"))
+
+    def _compute(self, window: Window, read: Read) -> StoredWindow:
+        units = self.unit * (window.stop - window.start)
+        patches = fill_window(self.job, read, self.matte, window, self.filled, self.reference, self.progress, units)
+        try:
+            with self.progress.stage("frames"):
+                return StoredWindow(temp_folder(), eased(patches, self.prepared.ranges, read, self.matte))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise OSError(DISK_FULL.format("is full")) from error
+
+    def _add(self, window: Window, read: Read) -> bool:
+        """Whether the window had been filled before."""
+        name = reuse.fingerprint(self.latest, window)
+        stored = reuse.windows.get(name)
+        if reused := stored is not None and stored.path.exists():
+            self.progress.skip(self.unit * (window.stop - window.start))
+        else:
+            stored = reuse.windows[name] = self._compute(window, read)
+        assert stored
+        reuse.hold(self.name, stored)
+        frame = window.items[len(window.items) // 2].frame
+        before = read(frame, window.region) if self.progress.picture is None else None
+        self.fill.add(stored)
+        if before is not None:
+            pair = [resize(pixels, window.size).float().cpu() for pixels in (before, read(frame, window.region))]
+            self.progress.picture = torch.cat(pair)[None].nan_to_num()
+        self.latest = name
+        self.filled.update(window.items)
+        return reused
+
+    def _make_smaller(self, window: Window) -> deque[Window]:
+        # The VAE takes frames two at a time, so a shorter window would not spare the card in those stages.
+        on_card = management.get_torch_device().type not in ("cpu", "mps")
+        limits = self.limits.below(window, shorter=self.progress.current not in ("encode", "decode") or not on_card)
+        if limits is None:
+            raise MemoryError
+        self.limits = limits
+        management.soft_empty_cache()
+        windows = self._plan()
+        self.progress.notice(
+            f"Ran out of memory at frame {window.start // (len(self.fill.footage.facts.fields) or 1)}, so the rest is "
+            f"planned smaller. {describe_plan(windows, len(self.prepared.cuts) + 1)}",
+            topic="memory",
+        )
+        return windows
+
+    def run(self) -> None:
+        windows, reused = self._plan(), 0
+        self.progress.notice(describe_plan(windows, len(self.prepared.cuts) + 1))
+        self._check_room(windows)
+        advice = "Even the smallest window does not fit, so a lower `working_size` will not help. Free some memory."
+        with self.fill.reading() as read, explain_memory(advice):
+            while windows:
+                window, failed = windows.popleft(), False
+                try:
+                    reused += self._add(window, read)
+                except Exception as error:
+                    if not (failed := out_of_memory(error)):
+                        raise
                 release_heap()
-            _fill_window(job, clip, matte, window, filled, reference, progress)
-            filled.update(window.items)
-        with progress.stage("frames"):
-            clip.release(len(matte.spots))
+                if failed:  # only now is the error gone, and with it the failed window's tensors
+                    windows = self._make_smaller(window)
+        reuse.release(self.name)
+        if reused:
+            self.progress.notice(f"Reused {reused} finished window{'s' * (reused > 1)}.")
 
 
-def remove_from_images(job: Job, images: Tensor, mask: MaskFrames, progress: Progress) -> tuple[Tensor, Matte]:
-    matte = job.read_mask(mask, clip_shape(images), progress)
-    if matte.empty:
-        return images, matte
-    with explain_memory("Use YOSE Remove Object from Video, which streams the clip."), progress.stage("frames"):
-        clip = TensorClip(images, management.intermediate_device())
-    remove(job, clip, matte, progress)
-    return clip.images, matte
+def painted_copy(fill: Fill, images: Tensor, progress: Progress) -> Tensor:
+    with explain_memory("Use YOSE Remove Object from Video on a file, which streams it."), progress.stage("frames"):
+        floats = unit_floats(images)
+        return fill.paint_images(floats.to(management.intermediate_device(), copy=floats is images))
+
+
+def remove_from_images(
+    job: Job, images: Tensor, mask: Tensor, protect: Tensor | None, progress: Progress
+) -> tuple[Tensor, Matte]:
+    fill = Fill(InMemory(images))
+    prepared = prepare(
+        job, fill.footage, MaskFrames.of(mask), None if protect is None else MaskFrames.of(protect), progress
+    )
+    if prepared.matte.empty:
+        return unit_floats(images), prepared.matte
+    Removal(job, fill, prepared, progress).run()
+    result = painted_copy(fill, images, progress)
+    return result, prepared.matte

@@ -1,51 +1,63 @@
 """The whole job on a VIDEO."""
 
-import uuid
-from pathlib import Path
+from dataclasses import dataclass
 
-import comfy.model_management as management
-import folder_paths
-from comfy_api.latest import Input, InputImpl, Types
+from comfy_api.latest import Input
 from torch import Tensor
 
-from ...files import atomic
-from ...masks.reading import MaskFrames
-from ...video.file import VideoFile, edit_video
+from ...delivery.movie import Movie
+from ...delivery.tracks import COPY, carried
+from ...video.file import VideoFile
+from ...video.fill import Fill
+from ...video.memory import InMemory
+from ..media.filled_video import FilledVideo, movie_for_save_video
+from ..media.sources import fill_of, mask_frames, with_images
 from ..progress import Progress
-from .remove import Job, remove, remove_from_images
+from .job import Job
+from .preparing import READING_SHARE, prepare
+from .remove import Removal, painted_copy
 
 
-def _file(video: Input.Video) -> VideoFile | None:
-    """The file behind a VIDEO, or None if its frames are in memory already."""
-    if not isinstance(video, InputImpl.VideoFromFile):
-        return None
-    start, duration = video.get_active_trim_window()
-    return VideoFile(video.get_stream_source(), start, duration, management.throw_exception_if_processing_interrupted)
+@dataclass(frozen=True)
+class MaskInputs:
+    mask: Tensor | None = None
+    mask_video: Input.Video | None = None
+    protect: Tensor | None = None
+    protect_video: Input.Video | None = None
 
 
-def _mask_frames(mask: Tensor | None, mask_video: Input.Video | None) -> MaskFrames:
-    if mask is not None and mask_video is None:
-        return MaskFrames.of(mask)
-    if mask is not None or mask_video is None:
-        raise ValueError("Connect either `mask` or `mask_video`, and not both.")
-    if file := _file(mask_video):
-        return file.as_mask()
-    return MaskFrames.of(mask_video.get_components().images[..., :3].amax(-1))
+def _saves_as_it_is(movie: Movie) -> bool:
+    """Whether Save Video can copy the source itself into an MP4."""
+    file = movie.content.fill.footage
+    if not isinstance(file, VideoFile):
+        return True
+    with file.tracks() as source:
+        same = source.streams.video[0].codec_context.codec.canonical_name == movie.encoding.codec.canonical_name
+        copied = all(movie.tracks.get(stream.index) == COPY for stream in carried(source))
+        readable = "\ufffd" not in str([part.metadata for part in (source, *source.streams)])
+        return same and copied and readable and "mp4" in source.format.name
 
 
-def remove_from_video(
-    job: Job, video: Input.Video, mask: Tensor | None, mask_video: Input.Video | None, progress: Progress
-) -> Input.Video:
-    frames = _mask_frames(mask, mask_video)
-    if (file := _file(video)) is None:
-        parts = video.get_components()
-        images, _ = remove_from_images(job, parts.images, frames, progress)
-        parts = Types.VideoComponents(images=images, audio=parts.audio, frame_rate=parts.frame_rate)
-        return InputImpl.VideoFromComponents(parts, bit_depth=video.get_bit_depth())
-    matte = job.read_mask(frames, file.shape, progress)
-    if matte.empty:
-        return video
-    target = Path(folder_paths.get_temp_directory()) / f"yose_{uuid.uuid4().hex}.mp4"
-    with atomic(target) as scratch, edit_video(file, scratch) as clip:
-        remove(job, clip, matte, progress)
-    return InputImpl.VideoFromFile(str(target))
+def remove_from_video(job: Job, video: Input.Video, masks: MaskInputs, progress: Progress) -> tuple[Input.Video, Fill]:
+    with progress.stage("masks", READING_SHARE):
+        if (mask := mask_frames("mask", masks.mask, masks.mask_video, progress.tick)) is None:
+            raise ValueError("Connect either `mask` or `mask_video`.")
+        protect = mask_frames("protect", masks.protect, masks.protect_video, lambda done: progress.tick(1))
+    fill = fill_of(video)
+    prepared = prepare(job, fill.footage, mask, protect, progress)
+    if isinstance(fill.footage, InMemory):
+        if prepared.matte.empty:
+            return video, fill
+        Removal(job, fill, prepared, progress).run()
+        return with_images(video, painted_copy(fill, fill.footage.images, progress)), fill
+    with progress.stage("read"):
+        movie, lost = movie_for_save_video(fill)  # a trial, so that trouble is found before the model runs
+    if prepared.matte.empty and _saves_as_it_is(movie):
+        return video, fill
+    if lost:
+        progress.notice(
+            f"The VIDEO output is an MP4 without {', '.join(lost)}. For a master, wire `fill` to YOSE Save."
+        )
+    if not prepared.matte.empty:
+        Removal(job, fill, prepared, progress).run()
+    return FilledVideo(fill, video, movie), fill

@@ -18,6 +18,7 @@ from ...masks.embedding import Masks
 from ...training.examples import ExampleSettings, find_clips, stretches
 from ...training.loop import Example, Trainer, TrainingSettings, world
 from ...training.loss_plot import plot_losses
+from ...video.file import VideoFile
 from ..memory import explain_memory
 from ..models.families import architecture_of, family_of
 from ..models.family import Conditioning
@@ -47,7 +48,7 @@ def encode_example(model: ModelPatcher, vae: VAE, images: Tensor, masks: Masks, 
     return Example(normalise(clean.float().cpu())[0], family.training_condition(latents, masks)[0], masks.core)
 
 
-def _examples(training: Training, clips: dict[Path, int], progress: Progress) -> list[Example]:
+def _examples(training: Training, clips: list[VideoFile], progress: Progress) -> list[Example]:
     """Encode every example once. Processes share the work, and each gets them all."""
     (rank, size), settings = world(), training.settings
     indices = range(rank, training.cutting.examples, size)
@@ -66,8 +67,8 @@ def train(training: Training, progress: Progress) -> tuple[DiffSim, list[float]]
     """The trained weights, and each step's loss."""
     model, settings, cutting, checkpoint = training.model, training.settings, training.cutting, training.checkpoint
     check_inputs(model, training.vae, training.positive, None)
-    clips = find_clips(training.folder, cutting.frames, progress.notice)
-    listing = hashlib.sha256(repr([(path.name, length) for path, length in clips.items()]).encode()).hexdigest()
+    clips = find_clips(training.folder, cutting.frames, progress.notice, lambda: progress.tick(0))
+    listing = hashlib.sha256(repr([(clip.name, clip.facts.shape[0]) for clip in clips]).encode()).hexdigest()
     identity = f"seed {settings.seed}, {cutting}, clips {listing[:8]}"
     with explain_memory("Lower `micro_batch`, then `frames`, `width` or `height`."):
         examples = _examples(training, clips, progress)

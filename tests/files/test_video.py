@@ -11,15 +11,16 @@ from comfy_api.latest import InputImpl, Types
 from devtools.clips import write_clip
 from devtools.pack import run_node
 from miniature.scenes import scene, with_object
-from support import square
+from support import assert_removed, patterned, square
 from yose.boxes import Box
-from yose.video import file as streaming
+from yose.pictures.picture import Picture
+from yose.training.examples import ExampleSettings, stretches
 from yose.video.file import VideoFile
-from yose.video.yuv import YuvFrame
+from yose.video.footage import Cursor
 
 SHAPE = (22, 64, 96)
-MASK = square(*SHAPE, 20, 10, 10, speed=2)
-PLATE = torch.tensor([0.2, 0.6, 0.4]).expand(*SHAPE, 3)
+MASK = square(*SHAPE, 20, 6, 16, speed=3)
+PLATE = patterned(*SHAPE)
 IMAGES = with_object(PLATE, MASK > 0)
 TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 
@@ -57,7 +58,7 @@ def remove(mini, tmp_path):
     def run(video, **inputs):
         """The result as Save Video writes it."""
         inputs = inputs or {"mask": MASK}
-        run_node("YOSERemoveVideo", **mini, video=video, steps=2, **inputs)[0].save_to(str(tmp_path / "saved.mp4"))
+        run_node("YOSERemoveVideo", **mini, video=video, steps=4, **inputs)[0].save_to(str(tmp_path / "saved.mp4"))
         return InputImpl.VideoFromFile(str(tmp_path / "saved.mp4"))
 
     return run
@@ -77,11 +78,12 @@ def facts(video):
     )
 
 
-def assert_clean(result, source):
-    images, before = result.get_components().images, source.get_components().images
-    assert images.shape == before.shape
-    assert (images - before[0, -4, -4]).abs().max(-1).values.mean((1, 2)).max() < 0.01
-    assert (images - before[0, -4, -4]).abs().max() < 0.25
+def assert_clean(result, frames=slice(None)):
+    images, (_, height, width) = result.get_components().images, result.get_components().images.shape[:3]
+    plate, mask = PLATE[frames, :height, :width], MASK[frames, :height, :width]
+    assert images.shape == plate.shape
+    assert (images - plate)[:, 56:].abs().mean() < 0.045
+    assert_removed(images, plate, mask)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_timing_tags_depth_rotation_and_sound_are_kept(remove, tmp_path, options
         assert result.get_frame_rate() == source.get_frame_rate()
         assert result.get_duration() == pytest.approx(source.get_duration(), abs=1e-3)
     assert torch.equal(result.get_components().audio["waveform"], source.get_components().audio["waveform"])
-    assert_clean(result, source)
+    assert_clean(result)
 
 
 @pytest.mark.parametrize(
@@ -124,28 +126,17 @@ def test_other_containers(remove, tmp_path, name, options):
     source = make(tmp_path / name, **options)
     result = remove(source, mask=MASK[:, :61, :75] if "odd" in name else MASK)
     before, after = source.get_components(), result.get_components()
-    assert_clean(result, source)
+    assert_clean(result)
     assert float(after.frame_rate) == pytest.approx(24, abs=0.1)
     if before.audio:
         assert after.audio["waveform"].shape[-1] == pytest.approx(before.audio["waveform"].shape[-1], abs=2100)
         assert after.audio["waveform"].std().item() == pytest.approx(before.audio["waveform"].std().item(), rel=0.05)
 
 
-def test_untouched_samples_reach_the_encoder_as_they_were(remove, tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming, "QUALITY", "0")
-    source = make(tmp_path / "source.mp4", with_object(scene(4, *SHAPE, pan=1), MASK > 0))
-    result = remove(source)
-    for frames in zip(*(VideoFile(v.get_stream_source()).frames() for v in (source, result)), strict=True):
-        before, after = (YuvFrame(frame, 0).planes for frame in frames)
-        for plane, other, step in zip(before, after, (1, 2, 2), strict=True):
-            assert np.array_equal(plane[46 // step :], other[46 // step :])
-            assert not np.array_equal(plane, other)
-
-
 def test_frames_read_as_the_host_reads_them(tmp_path):
     for index, tags in enumerate([(1, 1), (5, 2), (9, 1), ()]):
         source = make(tmp_path / f"{index}.mp4", scene(4, 1, 64, 96), pix_fmt="yuv444p", tags=tags)
-        ours = YuvFrame(next(VideoFile(source.get_stream_source()).frames()), 0).read(Box(0, 0, 64, 96))
+        ours = Picture(next(VideoFile(source.get_stream_source()).frames())).read(Box(0, 0, 64, 96))
         assert (ours.clamp(0, 1) - source.get_components().images[0]).abs().max() < 1.5 / 255
 
 
@@ -161,7 +152,7 @@ def test_a_trimmed_video_is_processed_as_trimmed(remove, tmp_path):
     source = make(tmp_path / "source.mp4").as_trimmed(0.25, 0.5)
     mask = InputImpl.VideoFromFile(str(write_clip(tmp_path / "mask.mp4", MASK))).as_trimmed(0.25, 0.5)
     result = remove(source, mask_video=mask)
-    assert_clean(result, source)
+    assert_clean(result, slice(6, 18))
     assert facts(result)[0][0] == 0
     ours, expected = (video.get_components().audio["waveform"] for video in (result, source))
     assert ours.shape[-1] == pytest.approx(24000, abs=1024)
@@ -177,15 +168,74 @@ def test_frames_in_memory_are_not_encoded(mini):
 
 
 def test_at_most_one_window_of_frames_is_held(remove, tmp_path, monkeypatch):
-    held, fetch = [], streaming.StreamedClip._frame
-    monkeypatch.setattr(
-        streaming.StreamedClip, "_frame", lambda self, i: (fetch(self, i), held.append(len(self._held)))[0]
-    )
+    held, fetch = [], Cursor.frame
+    monkeypatch.setattr(Cursor, "frame", lambda self, i: (fetch(self, i), held.append(len(self._held)))[0])
     mask = square(400, 32, 48, 4, 4, 6)
     mask[170:330] = 0
-    source = make(tmp_path / "long.mp4", with_object(PLATE[:1, :32, :48].expand(400, -1, -1, -1), mask > 0))
-    assert_clean(remove(source, mask=mask), source)
+    plate = torch.full((400, 32, 48, 3), 0.4)
+    result = remove(make(tmp_path / "long.mp4", with_object(plate, mask > 0)), mask=mask)
+    assert (result.get_components().images - plate).abs().amax((1, 2, 3)).max() < 0.15
     assert max(held) == 81
+
+
+@pytest.mark.parametrize("name", ["long.mp4", "long.mkv", "long.ts"])
+def test_a_trim_and_a_training_example_seek(name, tmp_path, monkeypatch):
+    path = write_clip(tmp_path / name, scene(1, 1200, 32, 48, pan=0.2))
+    every, decoded, decode = np.stack(list(VideoFile(str(path)).rgb())), [], VideoFile._decode
+    monkeypatch.setattr(VideoFile, "_decode", lambda *a: (decoded.append(1) or frame for frame in decode(*a)))
+    whole_file = VideoFile(str(path))
+    trimmed = VideoFile(str(path), float(whole_file.facts.timeline.seconds(1100) + whole_file.origin) - 0.01, 0.5)
+    decoded.clear()
+    assert np.array_equal(np.stack(list(trimmed.rgb())), every[1100:1112])
+    assert np.array_equal(next(whole_file.rgb(1150)), every[1150])
+    assert len(decoded) < 700
+    decoded.clear()
+    assert len(list(stretches([whole_file], ExampleSettings(8, 5, 32, 48), 0, range(8)))) == 8
+    assert len(decoded) < 8 * 300
+
+
+class LazilyCropped(InputImpl.VideoFromFile):
+    """For hosts from before Crop Video: as theirs, it keeps the whole file and reports only the size."""
+
+    def __init__(self, file, crop, attribute="_VideoFromFile__crop"):
+        super().__init__(file)
+        self.rectangle = crop
+        setattr(self, attribute, crop)
+
+    def get_dimensions(self):
+        return self.rectangle[2:]
+
+    def get_components_internal(self, container):
+        parts, (x, y, width, height) = super().get_components_internal(container), self.rectangle
+        parts.images = parts.images[:, y : y + height, x : x + width].clone()
+        return parts
+
+
+@pytest.mark.parametrize(("rotation", "known"), [(0, True), (90, True), (180, True), (-90, True), (0, False)])
+def test_a_cropped_video_is_processed_as_cropped(rotation, known, remove, tmp_path):
+    wider = torch.nn.functional.pad(IMAGES, (0, 0, 20, 4, 6, 10))
+    source, crop = make(tmp_path / "source.mp4", wider, rotation=rotation), (20, 6, 96, 64)
+    if hasattr(source, "as_cropped"):
+        cropped = source.as_cropped(*crop)
+    else:
+        cropped = LazilyCropped(source.get_stream_source(), crop, *[] if known else ["kept_another_way"])
+    assert_clean(remove(cropped))
+
+
+def test_a_video_in_memory_keeps_its_alpha_and_its_settings(mini, monkeypatch):
+    class Newer(InputImpl.VideoFromComponents):
+        def __init__(self, components, bit_depth=8, color_space="sRGB"):
+            super().__init__(components, bit_depth)
+            self.get_components, self.get_color_space = lambda: components, lambda: color_space
+
+    if not hasattr(InputImpl.VideoFromComponents, "get_color_space"):
+        monkeypatch.setattr(InputImpl, "VideoFromComponents", Newer)
+    parts = Types.VideoComponents(images=IMAGES, frame_rate=Fraction(24), alpha=torch.rand(*SHAPE, 1))
+    result = run_node(
+        "YOSERemoveVideo", **mini, video=InputImpl.VideoFromComponents(parts, 10, "HDR"), mask=MASK, steps=1
+    )[0]
+    assert (result.get_bit_depth(), result.get_color_space()) == (10, "HDR")
+    assert torch.equal(result.get_components().alpha, parts.alpha)
 
 
 def test_an_empty_mask_returns_the_video_itself(mini, tmp_path):
@@ -196,15 +246,13 @@ def test_an_empty_mask_returns_the_video_itself(mini, tmp_path):
 def test_bad_inputs_get_clear_errors_and_leave_no_file(remove, tmp_path, host_folders):
     source = make(tmp_path / "source.mp4")
     (tmp_path / "cut.mp4").write_bytes((tmp_path / "source.mp4").read_bytes()[:3000])
-    alpha = make(tmp_path / "alpha.mov", codec="png", pix_fmt="rgba", tags=())
-    before = set((host_folders / "temp").iterdir())
+    before = set((host_folders / "temp").rglob("*.*"))
     for video, inputs, message in (
         (source, {"grow": 6}, "either `mask` or `mask_video`"),
         (source, {"mask": MASK, "mask_video": source}, "not both"),
         (source, {"mask_video": make(tmp_path / "short.mp4", IMAGES[:20])}, "22 frames.*20"),
         (InputImpl.VideoFromFile(str(tmp_path / "cut.mp4")), {}, "cut.mp4 is damaged"),
-        (alpha, {}, "alpha.mov has an alpha channel"),
     ):
         with pytest.raises(ValueError, match=message):
             remove(video, **inputs)
-    assert set((host_folders / "temp").iterdir()) == before
+    assert set((host_folders / "temp").rglob("*.*")) <= before

@@ -1,0 +1,53 @@
+from comfy_api.latest import io
+
+from ...yose.delivery.content import CONTENTS
+from ...yose.delivery.deliver import FORMATS
+from ...yose.host.media.save import prefix_fault, save
+from ...yose.host.progress import Progress
+from ...yose.video.fill import Fill
+from ..inputs import CATEGORY, YoseFill, extra
+
+
+class Save(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="YOSESave",
+            display_name="YOSE Save",
+            category=CATEGORY,
+            description="Writes a master of the clip, the fill as a layer, or the matte.",
+            is_output_node=True,
+            inputs=[
+                YoseFill.Input("fill", tooltip="From YOSE Remove Object from Video."),
+                io.Combo.Input(
+                    "content",
+                    options=list(CONTENTS),
+                    tooltip="The finished clip, the fill alone as a layer with straight alpha, or the matte.",
+                ),
+                io.Combo.Input(
+                    "format",
+                    options=list(FORMATS),
+                    tooltip="like the source keeps container, codec, tags and tracks. What is lost is named.",
+                ),
+                io.String.Input("filename_prefix", default="video/YOSE", tooltip="Under output/. A number is added."),
+                io.Int.Input(
+                    "quality",
+                    default=-1,
+                    min=-1,
+                    max=51,
+                    **extra(
+                        "The CRF of H.264, HEVC, VP8, VP9 and AV1: lower is better. "
+                        "-1 is 12, and for like the source at most 1.5 times the source's highest bit rate."
+                    ),
+                ),
+            ],
+            outputs=[],
+        )
+
+    @classmethod
+    def validate_inputs(cls, filename_prefix: str | None) -> bool | str:
+        return prefix_fault(filename_prefix) or True
+
+    @classmethod
+    def execute(cls, fill: Fill, content: str, format: str, filename_prefix: str, quality: int = -1) -> io.NodeOutput:
+        return io.NodeOutput(ui=save(fill, content, format, filename_prefix, quality, Progress()))

@@ -1,0 +1,151 @@
+"""Find out by trial how a movie can be written, and what it will lack."""
+
+import io
+import itertools
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import av
+
+from ..pictures.pixel_formats import Layout, layout
+from ..video.file import VideoFile
+from ..video.fill import Fill
+from . import encodings
+from .content import CLIP, Content
+from .encodings import CRF, Encoding
+from .movie import Movie
+from .tags import container_features, frame_features
+from .tracks import carried, describe_track, ways
+
+LIKE_SOURCE, H264, PRORES, FFV1 = "like the source", "H.264", "ProRes", "FFV1"
+REFUSALS = (av.FFmpegError, ValueError, OverflowError)  # how PyAV says that a container or a codec will not do
+LOSSLESS_SETTINGS = re.compile(rb"x264 - core.* qp=0\b|x265 .* lossless ", re.DOTALL)  # as those encoders sign a stream
+
+
+def _trial(movie: Movie) -> dict[str, object] | None:
+    """What the beginning of the movie has when it is read back, or None if it cannot be written and read."""
+    file = io.BytesIO()
+    try:
+        movie.write(file, trial=True)
+        with av.open(io.BytesIO(file.getvalue()), metadata_errors="replace") as written:
+            found = container_features(written)
+            first = next(written.decode(video=0), None) if found else None
+            return found | frame_features(first) if first and len(written.streams.audio) >= _sounds(movie) else None
+    except REFUSALS as error:
+        logging.debug("YOSE: %s does not work: %r", movie.encoding, error)
+        return None
+
+
+def _sounds(movie: Movie) -> int:
+    with movie.content.fill.footage.tracks() as source:
+        return sum(source.streams[index].type == "audio" for index in movie.tracks)
+
+
+def _fits_among(encoding: Encoding, file: VideoFile, header: bytes | None) -> bool:
+    """Whether new frames can be read with the source's header and by a decoder that has read the source's frames."""
+    try:
+        encoder = Movie(Content(Fill(file)), encoding).own_encoder()
+        if encoder.extradata or encoding.encoder != "ffv1":
+            return not encoder.extradata or encoder.extradata == header
+        return bytes(encoder.encode(next(file.frames()))[0]) == bytes(next(file.packets()))
+    except REFUSALS:
+        return False
+
+
+def _splicing(file: VideoFile, encoding: Encoding, header: bytes | None) -> list[Encoding]:
+    """The encoding that can put new frames among the source's own, if there is one."""
+    codec, copying = encoding.codec, replace(encoding, copies=True)
+    alone = encoding.encoder == "ffv1" or codec.intra_only or (codec.lossless and not codec.lossy)
+    if not alone or not file.in_order or file.crop:
+        return []
+    variants = encodings.ffv1_variants(copying) if encoding.encoder == "ffv1" else [copying]
+    fitting = (variant for variant in variants if _fits_among(variant, file, header))
+    return [variant.with_options(g="1") for variant in itertools.islice(fitting, 1)]  # each new frame must stand alone
+
+
+def _like(content: Content, file: VideoFile, odd: bool, crf: int) -> Iterator[Encoding]:
+    wanted = content.layout
+    with file.tracks() as source:
+        video, container = source.streams.video[0], encodings.source_container(source, file.name)
+        codec, header = video.codec_context.codec, video.codec_context.extradata
+        if content.kind == CLIP:
+            signature = (header or b"") + bytes(next(source.demux(video)))[:4096]
+            crf = 0 if crf < 0 and LOSSLESS_SETTINGS.search(signature) else crf
+            for encoding in encodings.same_codec(video, container, wanted, odd, crf, file.busiest_second):
+                yield from _splicing(file, encoding, header)
+                yield encoding.with_options(g="1") if all(file.keys[1:] or [False]) else encoding
+        if codec.lossless and not codec.lossy:
+            yield encodings.ffv1(wanted)
+        if not (wanted.alpha or codec.intra_only):
+            for encoding in encodings.for_save_video(codec.canonical_name, wanted, odd):
+                yield from [replace(encoding, container=container)] * (content.kind == CLIP) + [encoding]
+
+
+def candidates(content: Content, format: str, crf: int) -> Iterator[Encoding]:
+    """`crf` is -1 for the default."""
+    wanted, footage, odd = content.layout, content.fill.footage, any(side % 2 for side in content.facts.shape[1:])
+    if format == LIKE_SOURCE and isinstance(footage, VideoFile):
+        yield from _like(content, footage, odd, crf)
+    if format == H264 and (content.kind == CLIP or not wanted.alpha):  # a layer is nothing without its alpha
+        yield encodings.h264(wanted, odd, CRF if crf < 0 else crf)
+    if format != FFV1:
+        yield encodings.prores(wanted)
+    yield encodings.ffv1(wanted)
+
+
+def save_video_candidates(content: Content) -> Iterator[Encoding]:
+    with content.fill.footage.tracks() as source:
+        codec = source.streams.video[0].codec_context.codec.canonical_name if source and source.streams.video else ""
+    return encodings.for_save_video(codec, content.layout, any(side % 2 for side in content.facts.shape[1:]))
+
+
+def lost_in_pixels(wanted: Layout, pixel_format: str) -> list[str]:
+    has = layout(pixel_format)
+    lost = ["the alpha channel"] * (wanted.alpha > has.alpha)
+    lost += ["values above 1"] * (wanted.floating > has.floating)
+    lost += [f"depth beyond {has.bits} bits"] * (has.bits < wanted.bits and not has.floating)
+    coarser = has.chroma[0] * has.chroma[1] > wanted.chroma[0] * wanted.chroma[1] and wanted.colour != "grey"
+    return lost + ["full colour resolution"] * coarser
+
+
+def source_features(content: Content) -> dict[str, object]:
+    footage = content.fill.footage
+    with footage.tracks() as source:
+        found = container_features(source) | frame_features(next(footage.frames()))
+    return {name: value for name, value in found.items() if value and (content.kind == CLIP or name == "timecode")}
+
+
+def _with_tracks(movie: Movie, streams: list[Any]) -> tuple[Movie, dict[str, object]] | None:
+    """The movie with each stream carried in the best way that works, and its features."""
+    options = {stream.index: ways(stream, movie.encoding.container.muxer) for stream in streams}
+    hopeful = replace(movie, tracks={index: best[0] for index, best in options.items() if best})
+    if (found := _trial(hopeful)) is not None:
+        return hopeful, found
+    if not hopeful.tracks or (found := _trial(movie)) is None:
+        return None
+    for index, possible in options.items():
+        tries = (replace(movie, tracks=movie.tracks | {index: way}) for way in possible)
+        movie = next((tried for tried in tries if _trial(tried) is not None), movie)
+    return movie, found
+
+
+def choose(content: Content, possible: Iterable[Encoding]) -> tuple[Movie, list[str]]:
+    """The first movie that can be written, and what of the source it will lack."""
+    footage = content.fill.footage
+    with footage.tracks() as source:
+        streams = carried(source) if content.kind == CLIP else []
+        if (
+            chosen := next(filter(None, (_with_tracks(Movie(content, way), streams) for way in possible)), None)
+        ) is None:
+            size = f"{content.facts.shape[2]}x{content.facts.shape[1]}"
+            raise ValueError(f"{footage.name} ({size}, {content.facts.pixel_format}) cannot be encoded by this PyAV.")
+        movie, found = chosen
+        lost = [f"the {name}" for name, value in source_features(content).items() if found.get(name) != value]
+        lost += [f"the {describe_track(stream)}" for stream in streams if stream.index not in movie.tracks]
+        lossy = [stream for stream in streams if movie.tracks.get(stream.index) in ("aac", "libopus")]
+        lost += [f"the exact samples of the {describe_track(stream)}" for stream in lossy]
+    wanted = content.layout if content.kind == CLIP else content.layout._replace(bits=8)
+    return movie, lost_in_pixels(wanted, movie.encoding.pixel_format) + lost

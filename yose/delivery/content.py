@@ -1,0 +1,76 @@
+"""The frames that are written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import av
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..boxes import Box, around, whole
+from ..masks.embedding import OPAQUE
+from ..pictures.picture import FULL_RANGE, to_light
+from ..pictures.pixel_formats import Layout, channels, layout
+from ..video.fill import Fill
+from ..video.footage import Facts
+
+CLIP, LAYER, MATTE = CONTENTS = ("clip", "fill layer", "matte")
+
+
+def blank_frame(height: int, width: int, pixel_format: str) -> tuple[av.VideoFrame, dict[str, np.ndarray]]:
+    frame = av.VideoFrame(width, height, pixel_format)
+    frame.color_range, views = FULL_RANGE, channels(frame)
+    for view in views.values():
+        view[...] = 0
+    return frame, views
+
+
+@dataclass(frozen=True)
+class Content:
+    fill: Fill
+    kind: str = CLIP
+
+    @property
+    def facts(self) -> Facts:
+        return self.fill.footage.facts
+
+    @property
+    def layout(self) -> Layout:
+        """What a pixel format must hold. An alpha channel that is opaque throughout need not be kept."""
+        if self.kind == CLIP:
+            return layout(self.facts.pixel_format)._replace(alpha=self.facts.transparent)
+        return layout("rgba64le" if self.kind == LAYER else "gray")
+
+    @property
+    def turns(self) -> int:
+        return self.facts.turns if self.kind == CLIP else 0
+
+    def frames(self, floating: bool = False) -> Iterator[av.VideoFrame]:
+        """A layer or a matte is made upright, in linear light if `floating`."""
+        if self.kind == CLIP:
+            return (self.fill.paint_frame(*pair) for pair in enumerate(self.fill.footage.frames()))
+        return (self._drawn(number, floating) for number in range(self.facts.shape[0]))
+
+    def _flattened(self, index: int, floating: bool) -> tuple[Box, Tensor, Tensor]:
+        """One frame's patches as one, with straight alpha."""
+        patches = list(self.fill.patches(index))
+        box = around([patch.box for patch in patches] or [whole(0, 0)])
+        colour, alpha = torch.zeros(*box.size, 3), torch.zeros(*box.size, 1)
+        for _, own, pixels, matte in patches:
+            place, weight = own.inside(box).slices, matte[..., None] / OPAQUE
+            colour[place] = colour[place].lerp(to_light(pixels.float()) if floating else pixels.float(), weight)
+            alpha[place] += (1 - alpha[place]) * weight
+        return box, colour / alpha.clamp_min(1e-6), alpha
+
+    def _drawn(self, number: int, floating: bool) -> av.VideoFrame:
+        names = ("gray", "grayf32le") if self.kind == MATTE else ("rgba64le", "gbrapf32le")
+        frame, views = blank_frame(*self.facts.shape[1:], names[floating])
+        peak = 2**self.layout.bits - 1
+        for index, rows in self.fill.parts(number):
+            box, colour, alpha = self._flattened(index, floating)
+            values = torch.cat([colour, alpha, alpha], -1)
+            values = values if floating else (values.clamp(0, 1) * peak).round()
+            for letter, view in views.items():
+                view[rows][box.slices] = values[..., "rgbay".index(letter)].numpy()
+        return frame

@@ -1,0 +1,182 @@
+"""Write one movie file."""
+
+import contextlib
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import IO, Any
+
+import av
+import numpy as np
+
+from ..video.file import VideoFile
+from ..video.footage import Cursor
+from .content import CLIP, MATTE, Content
+from .converting import BT709, Converter
+from .encodings import Encoding
+from .tags import UNKNOWN_COLOUR, copy_tags, hdr_settings, side_data
+from .tracks import SLIP, Tracks
+
+REORDERING = ("mp4", "mov", "matroska", "mpegts")  # containers whose players all take B-frames
+TRIAL_FRAMES, TRIAL_SECONDS = 3, 1.0  # with B-frames and fewer frames than this, x265 gives random timestamps
+CAN_ROTATE = hasattr(av.VideoStream, "set_display_matrix")  # since PyAV 18
+
+
+@dataclass(frozen=True)
+class Movie:
+    content: Content
+    encoding: Encoding
+    tracks: dict[int, str] = field(default_factory=dict)  # how each of the source's other streams is carried
+
+    @property
+    def upright(self) -> bool:
+        """Whether the pixels are turned, since the file cannot say that they should be."""
+        return not self.encoding.copies and not (CAN_ROTATE and self.encoding.container.muxer in ("mp4", "mov"))
+
+    def _source_tags(self) -> tuple[int, int, int]:
+        with self.content.fill.footage.tracks() as source:
+            if source is None or not source.streams.video or self.content.kind == MATTE:
+                return BT709, 2, 2
+            video = source.streams.video[0]
+            return (
+                BT709 if video.colorspace in UNKNOWN_COLOUR else video.colorspace,
+                video.color_primaries,
+                video.color_trc,
+            )
+
+    def converter(self) -> Converter:
+        limited, fields = self.encoding.encoder == "prores_ks", self.content.facts.fields
+        return Converter(self.encoding.pixel_format, self.upright, self._source_tags()[0], limited, fields)
+
+    def configure(self, encoder: Any, source: av.VideoFrame, converted: av.VideoFrame) -> None:
+        """Set up an encoder for frames like this one."""
+        facts, encoding = self.content.facts, self.encoding
+        encoder.width, encoder.height, encoder.pix_fmt = converted.width, converted.height, encoding.pixel_format
+        encoder.time_base, encoder.framerate = facts.timeline.unit, facts.timeline.rate
+        turned = self.upright or self.content.kind != CLIP
+        encoder.sample_aspect_ratio = facts.upright_aspect if turned else facts.pixel_aspect
+        encoder.colorspace, encoder.color_range = converted.colorspace, converted.color_range
+        encoder.color_primaries, encoder.color_trc = self._source_tags()[1:]
+        options, (display, light) = dict(encoding.options), hdr_settings(source)
+        if facts.fields:
+            options |= {"flags": "+ildct+ilme", "field_order": "bb" if facts.fields[0] else "tt"}
+        if not facts.timeline.constant or encoding.container.muxer not in REORDERING or facts.shape[0] < TRIAL_FRAMES:
+            options["bf"] = "0"  # with reordering, MP4 loses a variable rate's durations
+        if encoding.encoder == "libx265":
+            settings = {"log-level": "error", "master-display": display, "max-cll": light, "bframes": options.get("bf")}
+            settings["lossless"] = "1" if encoding.lossless else ""
+            options["x265-params"] = ":".join(f"{name}={value}" for name, value in settings.items() if value)
+            if encoding.container.muxer in ("mp4", "mov"):
+                encoder.codec_tag = "hvc1"  # Apple's players take no other
+        elif encoding.encoder == "libx264" and (display or light):
+            options["x264-params"] = ":".join(
+                f"{k}={v}" for k, v in (("mastering-display", display), ("cll", light)) if v
+            )
+        encoder.thread_type = "SLICE" if encoding.copies else "AUTO"  # among copied packets, none may be held back
+        encoder.options = options
+
+    def own_encoder(self) -> Any:
+        """An open encoder that belongs to no stream."""
+        encoder, first = av.CodecContext.create(self.encoding.encoder, "w"), next(self.content.frames())
+        self.configure(encoder, first, self.converter()(first))
+        encoder.open()
+        return encoder
+
+    def _encode(self, encoder: Any, frame: av.VideoFrame, tick: int) -> list[av.Packet]:
+        frame.pts, frame.time_base = tick, self.content.facts.timeline.unit
+        frame.pict_type = av.video.frame.PictureType.NONE  # let the encoder choose
+        return encoder.encode(frame)
+
+    def _encoded(self, output: Any, ticks: list[int]) -> Iterator[list[av.Packet]]:
+        """Add the picture's stream. Gives the packets that come of each frame."""
+        frames, convert = self.content.frames(), self.converter()
+        first = next(frames)
+        stream = output.add_stream(self.encoding.encoder, self.content.facts.timeline.rate)
+        self.configure(stream.codec_context, first, converted := convert(first))
+        stream.time_base = stream.codec_context.time_base
+        if self.content.turns and not self.upright:
+            stream.set_display_matrix(np.frombuffer(side_data(first)["DISPLAYMATRIX"], np.int32).tolist())
+
+        def packets() -> Iterator[list[av.Packet]]:
+            for tick, frame in zip(ticks, itertools.chain([converted], map(convert, frames)), strict=False):
+                yield self._encode(stream, frame, tick)
+            yield stream.encode(None)
+
+        return packets()
+
+    def _spliced(self, source: Any, output: Any, ticks: list[int], trial: bool) -> Iterator[list[av.Packet]]:
+        """The same with the source's own packets, but for the runs between key frames that the fill changes."""
+        fill, file, video = self.content.fill, self.content.fill.footage, source.streams.video[0]
+        assert isinstance(file, VideoFile)
+        stream = output.add_stream_from_template(video, opaque=True)
+        stream.time_base, stream.codec_context.framerate = file.facts.timeline.unit, file.facts.timeline.rate
+        stream.codec_context.sample_aspect_ratio = file.facts.pixel_aspect
+        with contextlib.suppress(UnicodeDecodeError, ValueError):  # many containers have no such tag
+            stream.codec_context.codec_tag = video.codec_context.codec_tag
+        encoder, convert = self.own_encoder(), self.converter()
+
+        def packets() -> Iterator[list[av.Packet]]:
+            starts = sorted({0, *(number for number, key in enumerate(file.keys) if key)})
+            with contextlib.closing(Cursor(file, 1)) as cursor, contextlib.closing(file.packets()) as originals:
+                for run in itertools.starmap(range, itertools.pairwise([*starts, len(file.keys)])):
+                    changed = not file.keys[run[0]] or any(map(fill.changes, run)) or (trial and run[0] == 0)
+                    for number in range(run.start, min(run.stop, len(ticks))):
+                        packet = next(originals)
+                        if changed:
+                            frame = convert(fill.paint_frame(number, cursor.frame(number)))
+                            (packet,) = self._encode(encoder, frame, ticks[number])
+                        packet.stream, packet.time_base = stream, file.facts.timeline.unit
+                        packet.pts = packet.dts = ticks[number]
+                        yield [packet]
+
+        return packets()
+
+    def _lead(self, source: Any) -> int:
+        """The ticks before the first frame, if the sound really starts earlier. A codec's lead-in does not count."""
+        footage = self.content.fill.footage
+        starts = (
+            [s.start_time * s.time_base for s in source.streams.audio if s.start_time is not None]
+            if self.tracks
+            else []
+        )
+        lead = footage.origin - min(starts, default=footage.origin)
+        return math.ceil(lead / footage.facts.timeline.unit) if lead > SLIP and not footage.trimmed else 0
+
+    def write(
+        self, target: str | IO[bytes], tick: Callable[[float], None] = lambda done: None, trial: bool = False
+    ) -> None:
+        """A `trial` writes only the beginning."""
+        footage, timeline, container = self.content.fill.footage, self.content.facts.timeline, self.encoding.container
+        with footage.tracks() as source:
+            options = {"mpegts_m2ts_mode": "1"} if container.extension in ("mts", "m2ts") else {}
+            if source and container.muxer in ("mp4", "mov") and any("." in key for key in source.metadata):
+                options["movflags"] = "use_metadata_tags"  # a phone's own tags, such as where it was
+            with av.open(target, "w", container.muxer, container_options=options) as output:
+                lead = self._lead(source)
+                zero = footage.origin - lead * timeline.unit
+                end = footage.origin + timeline.seconds(-1) if footage.trimmed else None
+                edges = [lead + edge for edge in timeline.ticks[: TRIAL_FRAMES + 1 if trial else None]]
+                durations = {start: stop - start for start, stop in itertools.pairwise(edges)}
+                ticks = edges[:-1]
+                pictures = (
+                    self._spliced(source, output, ticks, trial)
+                    if self.encoding.copies
+                    else self._encoded(output, ticks)
+                )
+                tracks = Tracks(source, output, self.tracks, zero, end)
+                if source is not None:
+                    copy_tags(source, output, zero, end, timeline.rate)
+
+                def timed() -> Iterator[tuple[Fraction, av.Packet]]:
+                    for number, packets in enumerate(pictures):
+                        tick(number / len(ticks))
+                        for packet in packets:
+                            packet.duration = durations.get(packet.pts, 1)  # encoders do not pass it on
+                            yield (packet.pts or 0) * timeline.unit, packet
+
+                others = tracks.packets(TRIAL_SECONDS if trial else math.inf)
+                for _, packet in heapq.merge(timed(), others, key=lambda pair: pair[0]):
+                    output.mux(packet)

@@ -1,0 +1,1 @@
+"""YOSE Check: the pack against the dense model, on a user's own weights and card."""

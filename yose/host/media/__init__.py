@@ -1,0 +1,1 @@
+"""The host's VIDEO type, in and out, and its output folder."""

@@ -1,0 +1,1 @@
+"""One frame: its pixel format, its samples as RGB, and patches for it."""

@@ -1,0 +1,71 @@
+"""Footage as a mask: its alpha if it has any that is real, and otherwise its colour."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..masks.levels import Levels, brightness
+from ..masks.reading import MaskFrames
+from ..pictures.filters import TURNS, Filters, turns
+from ..pictures.picture import Picture
+from ..pictures.pixel_formats import channels
+from .footage import Footage
+from .memory import InMemory
+
+NEUTRAL = 6 / 255  # chroma that is only compression noise
+
+
+def _scaled(plane: np.ndarray, black: float, white: float) -> np.ndarray:
+    if plane.dtype == np.uint8 and (black, white) == (0, 255):
+        return plane
+    if plane.dtype == np.uint8:
+        return np.interp(np.arange(256), (black, white), (0, 255)).round().astype(np.uint8).take(plane)
+    return ((plane.astype(np.float32) - black) / (white - black)).clip(0, 1)
+
+
+class _Colour:
+    """Most mask videos are grey, and those need only their luma."""
+
+    def __init__(self) -> None:
+        self._filters: dict[int, Filters] = {}
+
+    def __call__(self, picture: Picture) -> np.ndarray:
+        luma, *chroma = picture.planes
+        if picture.layout.colour == "rgb":
+            return brightness([_scaled(plane, 0, picture.peak) for plane in picture.planes])
+        middle, noise = (picture.peak + 1) / 2, NEUTRAL * picture.peak
+        if all(middle - noise <= plane.min() and plane.max() <= middle + noise for plane in chroma):
+            return _scaled(luma, *picture.luma_range)
+        turn = turns(picture.frame)
+        rgb = self._filters.setdefault(turn, Filters([*TURNS[turn], "scale", "format=gbrp"]))(picture.frame)
+        return brightness(list(channels(rgb).values()))
+
+
+def _alpha(picture: Picture) -> np.ndarray:
+    return (
+        np.full(picture.box.size, 255, np.uint8) if picture.alpha is None else _scaled(picture.alpha, 0, picture.peak)
+    )
+
+
+def as_mask(footage: Footage, tick: Callable[[float], None] = lambda done: None) -> MaskFrames:
+    if isinstance(footage, InMemory):
+        return MaskFrames.of(
+            footage.alpha if footage.alpha is not None and footage.facts.transparent else footage.images[..., :3]
+        )
+    colour, colour_levels, alpha_levels = _Colour(), Levels(), Levels()
+
+    def look(picture: Picture, done: float) -> None:
+        tick(done)
+        colour_levels.add(colour(picture))
+        if picture.alpha is not None:
+            alpha_levels.add(_alpha(picture))
+
+    facts = footage.survey(look)
+    read: Callable[[Picture], np.ndarray] = _alpha if facts.transparent else colour
+
+    def frames() -> Iterator[np.ndarray]:
+        return (np.ascontiguousarray(read(Picture(frame))) for frame in footage.frames())
+
+    return MaskFrames(
+        facts.shape[0], frames, alpha_levels if facts.transparent else colour_levels, facts.upright_aspect
+    )

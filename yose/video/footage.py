@@ -1,0 +1,154 @@
+"""Frames from any source: a video file, a folder of pictures, or memory."""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+from torch import Tensor
+
+from ..boxes import Box
+from ..limits import check_clip
+from ..pictures.filters import top_field_first, turns
+from ..pictures.picture import Picture
+from ..pictures.pixel_formats import layout
+from .timing import Timeline
+
+HELD_FRAMES, HELD_BYTES = 81, 1.2e9  # a reader keeps a window of frames, unless they are very large
+Read = Callable[[int, Box], Tensor]  # a box of a frame, as RGB [h, w, 3]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What one reading of the footage from end to end has found."""
+
+    shape: tuple[int, int, int]  # frames, height and width, upright
+    timeline: Timeline
+    pixel_format: str
+    transparent: bool = False  # some pixel is not opaque
+    pixel_aspect: Fraction = Fraction(1)  # as stored, before any rotation
+    turns: int = 0
+    fields: tuple[int, ...] = ()  # if interlaced, the first row of each field, in the order that they are shown
+
+    @property
+    def upright_aspect(self) -> Fraction:
+        return 1 / self.pixel_aspect if self.turns % 2 else self.pixel_aspect
+
+    @property
+    def colour_step(self) -> int:
+        """How many pixels along a side can share one colour sample."""
+        rows, columns = layout(self.pixel_format).chroma
+        return max(rows * (2 if self.fields and rows > 1 else 1), columns)
+
+
+Look = Callable[[Picture, float], None]  # is shown each frame, and roughly how far the reading is
+
+
+class Footage(ABC):
+    """Where it is interlaced, a `Read` and a patch count fields, each a frame of half the height."""
+
+    name: str
+    timed = True  # whether its frame rate is known
+    trimmed = False  # whether `tracks` has more than goes with these frames
+    seek_beyond: float = 0  # so many frames ahead, starting again is quicker than decoding on
+
+    @abstractmethod
+    def survey(self, look: Look | None = None) -> Facts:
+        """Read every frame, and refuse footage that is damaged or past the limits."""
+
+    @abstractmethod
+    def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
+        """Frames in an addressable pixel format."""
+
+    @abstractmethod
+    def identity(self) -> object:
+        """Values that change whenever the frames might."""
+
+    @functools.cached_property
+    def facts(self) -> Facts:
+        return self.survey()
+
+    @contextlib.contextmanager
+    def tracks(self) -> Iterator[Any]:
+        """An open container with the sound and whatever else goes with the frames, or None."""
+        yield None
+
+    @property
+    def origin(self) -> Fraction:
+        """When the first frame is shown, on the clock of `tracks`."""
+        return Fraction(0)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Read]:
+        with contextlib.closing(Cursor(self)) as cursor:
+            yield cursor.read
+
+
+class Inspection:
+    """What every survey does with each frame."""
+
+    def __init__(self, name: str, look: Look | None, expected: float) -> None:
+        self.name, self.look, self.expected = name, look, max(expected, 1)
+        self.count, self.transparent = 0, False
+        self.first: Picture | None = None
+        self.fields: tuple[int, ...] = ()
+
+    def add(self, frame: av.VideoFrame) -> None:
+        picture = Picture(frame)
+        self.first, self.count = self.first or picture, self.count + 1
+        check_clip(self.count, *picture.box.size)
+        if picture.box != self.first.box:
+            sizes = " to ".join(f"{p.box.width}x{p.box.height}" for p in (self.first, picture))
+            raise ValueError(f"{self.name} changes size from {sizes} at frame {self.count - 1}. Split it there.")
+        if picture.alpha is not None and not self.transparent:
+            self.transparent = picture.alpha.min() < 0.995 * picture.peak  # ProRes rounds full alpha down
+        if frame.interlaced_frame and not self.fields and not turns(frame) and min(picture.box.size) >= 16:
+            self.fields = () if frame.height % 2 else (0, 1) if top_field_first(frame) else (1, 0)
+        if self.look:
+            self.look(picture, min(self.count / self.expected, 1))
+
+    def facts(self, timeline: Timeline, pixel_aspect: Fraction = Fraction(1)) -> Facts:
+        assert self.first
+        shape, frame = (self.count, *self.first.box.size), self.first.frame
+        return Facts(
+            shape, timeline, frame.format.name, bool(self.transparent), pixel_aspect, turns(frame), self.fields
+        )
+
+
+class Cursor:
+    """Frames by number. It decodes on from where it is when that is near, and otherwise starts again from there."""
+
+    def __init__(self, footage: Footage, held: int = HELD_FRAMES) -> None:
+        self.footage, self._most = footage, held
+        self._frames: Generator[av.VideoFrame, None, None] | None = None
+        self._next = 0
+        self._held: dict[int, av.VideoFrame] = {}
+
+    def frame(self, index: int) -> av.VideoFrame:
+        if index in self._held:
+            return self._held[index]
+        if self._frames is None or not 0 <= index - self._next <= self.footage.seek_beyond:
+            self.close()
+            self._frames, self._next = self.footage.frames(index), index
+        while self._next <= index:
+            if (frame := next(self._frames, None)) is None:
+                raise ValueError(f"{self.footage.name} has changed since it was read. Run the job again.")
+            self._held[self._next], self._next = frame, self._next + 1
+            room = HELD_BYTES // sum(plane.buffer_size for plane in frame.planes)
+            while len(self._held) > max(min(self._most, room), 1):
+                del self._held[next(iter(self._held))]
+        return self._held[index]
+
+    def read(self, index: int, box: Box) -> Tensor:
+        if fields := self.footage.facts.fields:
+            return Picture(self.frame(index // 2)).field(fields[index % 2]).read(box)
+        return Picture(self.frame(index)).read(box)
+
+    def close(self) -> None:
+        self._held.clear()
+        if self._frames is not None:
+            self._frames.close()
