@@ -4,12 +4,14 @@ Each run has a process of its own, so that its peak memory is its own.
 """
 
 import argparse
+import contextlib
 import multiprocessing
 import re
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,8 +20,9 @@ from devtools.clips import write_clip
 from devtools.host import import_host
 from miniature.scenes import scene, with_object
 
-LENGTHS = (81, 810)
+LENGTHS = (100, 1000)
 SIZE = (240, 432)
+CANCEL = 0.8
 
 
 def _frames(count: int, size: tuple[int, int], side: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -31,9 +34,14 @@ def _frames(count: int, size: tuple[int, int], side: int) -> Iterator[tuple[Tens
         yield with_object(plate, mask)[0], mask[0]
 
 
-def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
-    """Seconds, seconds in the model, and peak bytes beyond the node's input and output."""
+def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, cancel: bool) -> list[float]:
+    """Seconds, seconds in the model, and peak bytes beyond the node's input and output. Saving is included.
+
+    With `cancel`, they are those of a second run, after the first was cancelled at 80% of the progress bar.
+    """
     import_host()
+    import comfy.model_management as management
+    import comfy.utils
     import folder_paths
     from comfy_api.latest import InputImpl
 
@@ -43,52 +51,63 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int) ->
     from yose.host.patch.patcher import patch_model
 
     model, vae, diffsim = load_miniature()
-    models = {"model": patch_model(model, diffsim), "vae": vae}
+    inputs: dict[str, Any] = {"model": patch_model(model, diffsim), "vae": vae, "steps": steps}
     with tempfile.TemporaryDirectory() as scratch:
         folder_paths.set_temp_directory(scratch)
-        run_node("YOSERemove", **models, images=torch.rand(5, 64, 64, 3), mask=torch.eye(64))  # warm up
+        folder_paths.set_output_directory(scratch)
+        run_node("YOSERemove", **inputs, images=torch.rand(5, 64, 64, 3), mask=torch.eye(64))  # warm up
         if node == "YOSERemove":
-            images, mask = torch.empty(count, *size, 3), torch.empty(count, *size)
+            inputs |= {"images": torch.empty(count, *size, 3), "mask": torch.empty(count, *size)}
             for index, pair in enumerate(_frames(count, size, side)):
-                images[index], mask[index] = pair
-            inputs, output = (
-                {"images": images, "mask": mask},
-                images.nbytes,
-            )  # the matte is made last, and is mostly untouched pages
-        else:
-            inputs, output = {}, 0
-            for index, name in enumerate(("video", "mask_video")):
-                frames = (pair[index] for pair in _frames(count, size, side))
-                inputs[name] = InputImpl.VideoFromFile(
-                    str(write_clip(Path(scratch) / f"{name}.mp4", frames, 24, "yuv420p"))
-                )
+                inputs["images"][index], inputs["mask"][index] = pair
+        for index, name in enumerate(("video", "mask_video") if node == "YOSERemoveVideo" else ()):
+            path = write_clip(
+                Path(scratch) / f"{name}.mp4", (pair[index] for pair in _frames(count, size, side)), 24, "yuv420p"
+            )
+            inputs[name] = InputImpl.VideoFromFile(str(path))
+        if cancel:
+            comfy.utils.set_progress_bar_global_hook(
+                lambda done, total, *a, **k: management.interrupt_current_processing(done >= CANCEL * total)
+            )
+            with contextlib.suppress(management.InterruptProcessingException):
+                run_node(node, **inputs)
+            comfy.utils.set_progress_bar_global_hook(None)
         with measure(ram=True) as run:
-            line = run_node(node, **models, **inputs, steps=steps).ui["text"][0]
-    model_time = sum(float(seconds) for seconds in re.findall(r"(?:encode|sample|decode) ([\d.]+) s", line))
-    return run.seconds, model_time, run.peak - output
+            output = run_node(node, **inputs)
+            if node == "YOSERemoveVideo":
+                run_node("YOSESave", fill=output[1], content="clip", format="like the source")
+    model_time = sum(
+        float(seconds) for seconds in re.findall(r"(?:encode|sample|decode) ([\d.]+) s", output.ui["text"][0])
+    )
+    return [run.seconds, model_time, run.peak - (output[0].nbytes if node == "YOSERemove" else 0)]
 
 
 def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lengths-only", action="store_true")
+    parser.add_argument("--node", choices=("YOSERemoveVideo", "YOSERemove"), default="YOSERemoveVideo")
 
 
 def main(args: argparse.Namespace) -> None:
     from .support.tables import header, row
 
-    def run(node: str, count: int, size: tuple[int, int], side: int, steps: int) -> tuple[float, float, float]:
+    def run(count: int, size: tuple[int, int], side: int, steps: int, cancel: bool = False) -> list[float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_run, node, count, size, side, steps).result()
+            return pool.submit(_run, args.node, count, size, side, steps, cancel).result()
 
-    header("Node", "Frames of 432x240, 4 steps", "ms a frame", "Peak MB beyond input and output")
-    for node in ("YOSERemoveVideo", "YOSERemove"):
-        for count in LENGTHS:
-            seconds, _, peak = run(node, count, SIZE, 40, 4)
-            row(node, count, 1000 * seconds / count, round(peak / 1e6))
-    print("\nTargets: time a frame within 25%, and the streaming node's memory within 15%.")
+    header(f"Frames of {SIZE[1]}x{SIZE[0]}, 4 steps", "Seconds", "ms a frame", "Peak MB beyond input and output")
+    for count, cancel in [*((count, False) for count in LENGTHS), (LENGTHS[-1], True)]:
+        seconds, _, peak = run(count, SIZE, 40, 4, cancel)
+        row(
+            f"{count}, after a cancel at {CANCEL:.0%}" if cancel else count,
+            seconds,
+            1000 * seconds / count,
+            round(peak / 1e6),
+        )
+    print("\nTargets: time a frame within 25%, streamed memory within 15%, a fifth of the time after the cancel.")
     if args.lengths_only:
         return
     header("A 100-pixel object, 33 frames, 12 steps", "Model, s", "Whole node, s", "Peak MB")
     for name, size in (("720p", (720, 1280)), ("4K", (2160, 3840))):
-        seconds, model_time, peak = run("YOSERemoveVideo", 33, size, 100, 12)
+        seconds, model_time, peak = run(33, size, 100, 12)
         row(name, model_time, seconds, round(peak / 1e6))
     print("\nTarget: model time in 4K at most 1.5x that in 720p.")

@@ -1,7 +1,7 @@
 """Peak card memory of YOSE Remove Object at its defaults, with MiniMax-Remover and the Wan VAE at real size.
 
 It is counted, not measured: the real nodes and the host's memory management run on a stand-in card whose tensors hold
-no data. Kernels' own workspaces and the allocator's waste are not in the count.
+no data. Kernels' workspaces and the allocator's waste are not in the count, so a GiB is kept for them and the desktop.
 """
 
 import argparse
@@ -26,6 +26,7 @@ SIZES = {"480p": (480, 832), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (
 SHARES = (0.03, 0.2)
 STAGES = ("encode", "sample", "decode")
 FRAMES = 81
+KEPT = 1  # GiB of the card that the job does not get
 
 
 def options(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +55,7 @@ def main(args: argparse.Namespace) -> None:
     header(
         "Clip", "Mask", *(f"{stage.capitalize()}, GB" for stage in STAGES), "Largest window", f"Fits {args.card:g} GB"
     )
-    with card.plugged_in(round(args.card * 2**30), computes=False) as meter:
+    with card.plugged_in(round((args.card - KEPT) * 2**30), computes=False) as meter:
         dense, vae = seeded_minimax(), seeded_vae()
         models = {"model": patch_model(dense, seeded_diffsim(architecture_of(dense))), "vae": vae}
         for name in args.sizes:

@@ -160,3 +160,19 @@ def test_with_half_the_memory_the_same_job_finishes_and_says_so(monkeypatch):
     assert "Ran out of memory at frame 0, so the rest is planned smaller" in half.ui["text"][0]
     assert_only_matte_changed(inputs["images"], *half.args)
     assert (half[0] - clean)[mask > 0].abs().mean() < 2 * (full[0] - clean)[mask > 0].abs().mean()
+
+
+def test_videos_that_do_not_fit_together_are_encoded_in_turn():
+    mask = square(*SHAPE, 4, 10, 56)
+
+    def encode(**inputs):
+        matte = run_node("YOSEMaskEmbed", images=IMAGES, mask=mask)[0]
+        return run_node("YOSEEncode", **inputs, images=IMAGES, yose_mask=matte)[2]["samples"]
+
+    with card.plugged_in() as meter:
+        inputs = models("diffsim")
+        encode(**inputs)
+        meter.peak = 0
+        together = encode(**inputs)
+        meter.capacity = int(0.9 * meter.peak)
+        assert error(encode(**inputs), together) < 1e-4

@@ -25,6 +25,7 @@ from yose.video.file import VideoFile
 
 SHAPE = (13, 96, 160)
 SETTINGS = [f"--set={name}={value}" for name, value in MINIATURE.items()]
+RELEASE = "471977d"  # whose workflows must open in every later one
 NEEDS_OTHER_MODELS = {"remove_by_text_prompt", "vace", "vace_drop_in"}
 
 
@@ -172,6 +173,32 @@ def test_cancel_stops_the_job_and_the_next_one_runs(url, base):
     assert saved_shape(base, submit(url, workflow("remove_with_mask_video", seed=4))) == SHAPE
 
 
+def test_prompts_leave_no_copies_behind(url, base):
+    for seed in range(4):
+        submit(url, workflow("remove_with_mask_video", seed=100 + seed, steps=1))
+    submit(url, workflow("deliver_master", seed=100, steps=1))
+    assert not list((base / "temp").rglob("*.mp4"))
+
+
+def test_a_bad_name_is_refused_when_the_prompt_is_queued(url):
+    with pytest.raises(SystemExit, match="filename_prefix.*inside"):
+        submit(url, workflow("deliver_master", filename_prefix="../elsewhere"))
+
+
+def released(path):
+    return json.loads(
+        subprocess.run(["git", "show", f"{RELEASE}:{path}"], cwd=ROOT, capture_output=True, check=True).stdout
+    )
+
+
+@pytest.mark.parametrize("name", ["remove_with_mask_video", "remove_from_frames", "remove_logo", "step_by_step"])
+def test_a_released_prompt_runs(name, url, base):
+    prompt = released(f"workflows/api/{name}.json")
+    for node in prompt.values():
+        node["inputs"] |= {key: value for key, value in (MINIATURE | {"steps": 1}).items() if key in node["inputs"]}
+    assert saved_shape(base, submit(url, prompt)) == SHAPE
+
+
 def client(url, *arguments):
     command = [sys.executable, ROOT / "client" / "remove_object.py", *arguments, "--server", url]
     return subprocess.run(command, capture_output=True, text=True)
@@ -258,6 +285,7 @@ QUEUE = """() => new Promise((resolve, reject) => {
 def test_a_template_opens_from_the_browser_and_runs(template, page, url, base):
     page.get_by_role("button", name="Templates").first.click()
     card = page.get_by_test_id(f"template-workflow-{template.stem}")
+    card.scroll_into_view_if_needed()  # thumbnails load lazily
     page.wait_for_function("image => image.naturalWidth > 0", arg=card.locator("img").first.element_handle())
     card.click()
     stored = json.loads(template.read_text())["nodes"]
@@ -279,6 +307,20 @@ def test_a_template_opens_from_the_browser_and_runs(template, page, url, base):
             assert (
                 base / "models" / "yose" / "diffsim_00001.safetensors"
             ).stat().st_size > files.DIFFSIM.stat().st_size / 2
+        elif template.stem == "check":
+            assert "YOSE Check: PASS" in str(page.request.get(f"{url}/history/{job}").json()[job]["outputs"])
         else:
             assert saved_shape(base, page.request.get(f"{url}/history/{job}").json()[job]["outputs"]) == SHAPE
     page.screenshot(path=base / f"{template.stem}.png")
+
+
+def test_released_templates_open_with_the_same_settings_and_links(page):
+    listing = subprocess.run(
+        ["git", "ls-tree", "--name-only", f"{RELEASE}:workflows/api"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert len(listing.stdout.split()) == 8
+    for name in listing.stdout.split():
+        page.evaluate("graph => app.loadGraphData(graph)", released(f"workflows/{name}"))
+        opened = api_form(page)
+        for key, node in released(f"workflows/api/{name}").items():
+            assert {field: opened[key]["inputs"][field] for field in node["inputs"]} == node["inputs"]

@@ -30,7 +30,7 @@ def _trial(movie: Movie) -> dict[str, object] | None:
     file = io.BytesIO()
     try:
         movie.write(file, trial=True)
-        with av.open(io.BytesIO(file.getvalue()), metadata_errors="replace") as written:
+        with av.open(io.BytesIO(file.getvalue()), "r", metadata_errors="replace") as written:
             found = container_features(written)
             first = next(written.decode(video=0), None) if found else None
             return found | frame_features(first) if first and len(written.streams.audio) >= _sounds(movie) else None

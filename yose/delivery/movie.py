@@ -174,7 +174,7 @@ class Movie:
                     for number, packets in enumerate(pictures):
                         tick(number / len(ticks))
                         for packet in packets:
-                            packet.duration = durations.get(packet.pts, 1)  # encoders do not pass it on
+                            packet.duration = durations.get(packet.pts or 0, 1)  # encoders do not pass it on
                             yield (packet.pts or 0) * timeline.unit, packet
 
                 others = tracks.packets(TRIAL_SECONDS if trial else math.inf)

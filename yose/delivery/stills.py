@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -23,7 +24,7 @@ def still_format(codec: str, wanted: Layout) -> str:
 
 def _encoded(frame: av.VideoFrame, codec: str, wanted: Layout) -> bytes:
     frame = Converter(still_format(codec, wanted), upright=True)(frame)
-    encoder = av.CodecContext.create(codec, "w")
+    encoder: Any = av.CodecContext.create(codec, "w")
     encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, frame.format.name
     half = wanted.floating and wanted.bits == 16
     options = {"png": {"pred": "up", "compression_level": "3"}, "tiff": {"compression_algo": "deflate"}}

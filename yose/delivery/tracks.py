@@ -31,7 +31,7 @@ def describe_track(stream: Any) -> str:
     kind = {"audio": "sound track", "subtitle": "subtitle track", "video": "extra picture track", "data": "data track"}
     about = [
         stream.codec_context.codec.canonical_name if stream.codec_context else None,
-        stream.language not in (None, "und") and stream.language,
+        stream.language if stream.language != "und" else None,
     ]
     return kind.get(stream.type, stream.type) + (f" ({', '.join(filter(None, about))})" if any(about) else "")
 
@@ -120,7 +120,7 @@ class Tracks:
         """Each with its time in the output. A trial stops at `until` seconds."""
         if not self.tracks:
             return
-        length = until if self.end is None else min(self.end - self.zero, until)
+        length = until if self.end is None else min(float(self.end - self.zero), until)
         if self.end is not None and self.zero > JOIN:
             self.source.seek(int((self.zero - JOIN) * av.time_base))
         time = Fraction(0)

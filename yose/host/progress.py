@@ -79,9 +79,13 @@ class Progress:
             logging.info("YOSE: %s", text)
             _show(" ".join(self.notices.values()))
 
+    def show(self, picture: Tensor) -> None:
+        """The editor keeps showing the last preview, in place of a node's own picture."""
+        self.tick(0, ("JPEG", Image.fromarray((picture[0].clamp(0, 1) * 255).byte().numpy()), PREVIEW_SIZE))
+
     def finish(self) -> str:
         """Show and return the notices with the time of each stage."""
-        if self.picture is not None:  # the editor keeps showing the last preview
-            self.tick(0, ("JPEG", Image.fromarray((self.picture[0].clamp(0, 1) * 255).byte().numpy()), PREVIEW_SIZE))
+        if self.picture is not None:
+            self.show(self.picture)
         self.notice("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.seconds.items()) + ".")
         return " ".join(self.notices.values())

@@ -160,7 +160,7 @@ class VideoFile(Footage):
             ordered = bool(stamps) and in_order(
                 stamps, longest := JOIN / video.time_base if joinable(container) else np.inf
             )
-            if fault := (finished and audit.lost_end()) or (ordered and audit.lost_middle(stamps)):
+            if fault := (audit.lost_end() if finished else None) or (audit.lost_middle(stamps) if ordered else None):
                 raise self._damaged(fault)
             if not stamps:
                 raise ValueError(f"{self.name} has no frames{' in the trimmed part' * self.trimmed}.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -46,7 +47,7 @@ class ImageSequence(Footage):
 
     def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
         for path in self.paths[start:]:
-            decoder = av.CodecContext.create(self.codec, "r")
+            decoder: Any = av.CodecContext.create(self.codec, "r")
             decoder.options = {"err_detect": "crccheck+explode"} if self.codec == "png" else {}  # TIFFs bend the rules
             try:
                 frame, *_ = decoder.decode(av.Packet(path.read_bytes()))

@@ -143,4 +143,8 @@ def check(job: Job, images: Tensor | None, mask: Tensor | None) -> tuple[str, Te
     masked = [index for index, spots in enumerate(sparse.matte.spots) if spots]
     frame = masked[len(masked) // 2]
     shown = unit_floats(clip.images[frame, ..., :3]).float().cpu(), sparse.images[frame], dense.images[frame]
-    return "\n".join(lines), torch.cat(shown, 1)[None].nan_to_num(), passed
+    picture, progress = torch.cat(shown, 1)[None].nan_to_num(), Progress()
+    progress.skip(1)
+    progress.show(picture)
+    progress.notice(f"{lines[0]}. From the left: source, sparse, dense.")
+    return "\n".join(lines), picture, passed

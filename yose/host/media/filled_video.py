@@ -48,16 +48,20 @@ class FilledVideo(Input.Video):
         self.fill, self._movie = fill, movie
         self.source: Input.Video | None = source.source if isinstance(source, FilledVideo) else source
 
-    @functools.cached_property
-    def _file(self) -> Input.Video:
+    def _render(self) -> Input.Video:
         movie, path = self._movie or movie_for_save_video(self.fill)[0], temp_folder() / f"{uuid.uuid4().hex}.mp4"
         with atomic(path) as scratch:
             movie.write(str(scratch), lambda done: management.throw_exception_if_processing_interrupted())
         weakref.finalize(name := _OwnedPath(path), _remove, path)
         return InputImpl.VideoFromFile(name)
 
+    @functools.cached_property
+    def _file(self) -> Input.Video:
+        return self._render()
+
     def save_to(self, *args: Any, **kwargs: Any) -> None:
-        self._file.save_to(*args, **kwargs)
+        """The host may cache this object for long, so a copy that is made only to be saved is not kept."""
+        (vars(self).get("_file") or self._render()).save_to(*args, **kwargs)
 
     def get_stream_source(self) -> str:
         return self._file.get_stream_source()

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...boxes import whole
 from ...grid import CELL
 from ...masks.embedding import dilate
+from ..memory import out_of_memory
 from ..names import source_name
 from ..progress import notify
 from .decoder import decode_cells
@@ -65,7 +66,13 @@ def _encode(vae: VAE, videos: Sequence[Frames], cells: Tensor, flat: bool, tick:
 
 def encode_alike(vae: VAE, videos: Sequence[Frames], cells: Tensor, tick: Tick) -> list[Tensor]:
     """The latents of videos that differ only in `cells` [T, H/8, W/8]."""
-    return _encode(vae, videos, cells, False, tick)
+    try:
+        return _encode(vae, videos, cells, False, tick)
+    except Exception as error:
+        if len(videos) == 1 or not out_of_memory(error):
+            raise
+    management.soft_empty_cache()  # one at a time is slower, but takes no more memory than the stock VAE
+    return [latent for video in videos for latent in _encode(vae, [video], cells, False, tick)]
 
 
 def encode_on_flat(vae: VAE, video: Frames, level: float, cells: Tensor, tick: Tick) -> Tensor:
