@@ -55,6 +55,15 @@ def test_what_other_frames_show_is_put_back(remove, shape):
     assert_removed(remove(with_object(clean, mask > 0), mask, steps=4)[0], clean, mask)
 
 
+def test_each_frame_gets_its_own_fill(remove):
+    """In the feather, the model is given the source and should give it back: this frame's, and no neighbour's."""
+    clean = torch.stack([patterned(1, 64, 200)[0, :, 3 * frame :][:, :128] for frame in range(9)])
+    result, matte, _ = remove(clean, square(9, 64, 128, 24, 56, 8), feather=24, steps=4)
+    fill, feather = clean + (result - clean) / matte[..., None], (matte[0] > 0.2) & (matte[0] < 0.6)
+    before, now, after = ((fill[1:-1] - clean[shift:][:7])[:, feather].abs().mean() for shift in range(3))
+    assert now < min(before, after)
+
+
 def test_a_mask_of_another_size_keeps_thin_parts(remove):
     large = torch.zeros(1, 480, 640)
     large[:, 100:300, 333] = 1
