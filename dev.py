@@ -22,7 +22,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 COMMANDS = {
     "demo": [["devtools.demo"]],
     "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
-    "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["devtools.typecheck"], ["devtools.imports"]],
+    "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["devtools.lint"]],
     "bench": [["benchmarks"]],
     "workflows": [["devtools.editor"]],
     "help": [["devtools.help_pages"]],

@@ -149,8 +149,8 @@ def test_sound_stays_in_step_when_either_starts_late(tmp_path):
 
 
 def test_a_repeated_timestamp_keeps_every_frame_and_the_variable_rate(tmp_path):
-    stamps = r"-vf 'settb=1/1000,setpts=N*40+gt(N\,7)*200-eq(N\,5)*40' -vsync passthrough -enc_time_base 1/1000"
-    source = ffmpeg(f"{V} {stamps} -c:v mjpeg -q:v 2", tmp_path / "r.mkv")
+    even = ffmpeg(f"{V} -c:v mjpeg -q:v 2", tmp_path / "even.mkv")
+    source = ffmpeg(rf"-i {even} -c copy -bsf:v 'setts=ts=N*40+gt(N\,7)*200-eq(N\,5)*40'", tmp_path / "r.mkv")
     assert times(source)[4] == times(source)[5]
     for result in both_ways(source, tmp_path):
         assert_painted(result, source)

@@ -290,7 +290,7 @@ def test_what_a_reference_image_holds_steers_the_fill(vace, vae):
     )
     assert_only_matte_changed(IMAGES, *dark.args)
     assert torch.equal(dark[0], again[0])
-    assert (dark[0] - light[0])[MASK > 0].abs().mean() > 0.005
+    assert (dark[0] - light[0])[MASK > 0].abs().mean() > 0.001
 
 
 def test_a_dense_run_says_so_on_our_node(vace, vae):

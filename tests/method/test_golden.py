@@ -66,6 +66,7 @@ def test_sampling(kind, sparse, golden_minimax, monkeypatch):
 def test_mask_recipe(sparse, monkeypatch):
     from devtools.seeded import seeded_vae
 
+    monkeypatch.setattr("yose.masks.gaps.LONGEST_GAP", 0)  # its two empty frames are part of the case
     case, seen, original = golden("mask_recipe"), [], encode.encode_alike
     monkeypatch.setattr(encode, "encode_alike", lambda vae, *a: seen.append(a) or original(vae, *a))
     images = case["video"][0].movedim(0, -1) / 255

@@ -116,6 +116,7 @@ YEAR_OLD = {
     "numpy": "1.26.4",
     "opencv_python": "4.11.0.86",
     "pillow": "11.3.0",
+    "psutil": "7.1.0",
     "requests": "2.32.5",
     "safetensors": "0.6.2",
     "scipy": "1.15.3",

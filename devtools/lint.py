@@ -1,4 +1,4 @@
-"""Run mypy on the source. The pack's root is a package under any folder name, which mypy cannot take in place."""
+"""The two checks that need more than a command line: types, and the import rules in pyproject.toml."""
 
 import shutil
 import subprocess
@@ -6,12 +6,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from importlinter.cli import lint_imports
+
 from .host import ROOT
 
 TOOLS = ("devtools", "miniature", "benchmarks", "client")
 
 
-def main() -> int:
+def check_types() -> int:
+    """The pack's root is a package under any folder name, which mypy cannot take in place."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch)
         for name in ("nodes", "yose"):
@@ -26,4 +29,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(check_types() or lint_imports(no_cache=True, no_logo=True))
