@@ -9,7 +9,7 @@ import torch
 
 from devtools.host import import_host
 
-NAMES = ("step", "vae", "job", "vace", "memory", "long", "train", "quality", "ablation")
+NAMES = ("step", "vae", "job", "vace", "memory", "long", "reveal", "train", "quality", "ablation")
 
 
 def main() -> None:

@@ -34,7 +34,9 @@ def _frames(count: int, size: tuple[int, int], side: int) -> Iterator[tuple[Tens
         yield with_object(plate, mask)[0], mask[0]
 
 
-def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, cancel: bool) -> list[float]:
+def _run(
+    node: str, count: int, size: tuple[int, int], side: int, steps: int, cancel: bool, reveal: bool
+) -> list[float]:
     """Seconds, seconds in the model, and peak bytes beyond the node's input and output. Saving is included.
 
     With `cancel`, they are those of a second run, after the first was cancelled at 80% of the progress bar.
@@ -51,7 +53,7 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, ca
     from yose.host.patch.patcher import patch_model
 
     model, vae, diffsim = load_miniature()
-    inputs: dict[str, Any] = {"model": patch_model(model, diffsim), "vae": vae, "steps": steps}
+    inputs: dict[str, Any] = {"model": patch_model(model, diffsim), "vae": vae, "steps": steps, "reveal": reveal}
     with tempfile.TemporaryDirectory() as scratch:
         folder_paths.set_temp_directory(scratch)
         folder_paths.set_output_directory(scratch)
@@ -84,6 +86,7 @@ def _run(node: str, count: int, size: tuple[int, int], side: int, steps: int, ca
 
 def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lengths-only", action="store_true")
+    parser.add_argument("--reveal", action="store_true", help="which leaves the model nothing to do in this scene")
     parser.add_argument("--node", choices=("YOSERemoveVideo", "YOSERemove"), default="YOSERemoveVideo")
 
 
@@ -92,7 +95,7 @@ def main(args: argparse.Namespace) -> None:
 
     def run(count: int, size: tuple[int, int], side: int, steps: int, cancel: bool = False) -> list[float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_run, args.node, count, size, side, steps, cancel).result()
+            return pool.submit(_run, args.node, count, size, side, steps, cancel, args.reveal).result()
 
     header(f"Frames of {SIZE[1]}x{SIZE[0]}, 4 steps", "Seconds", "ms a frame", "Peak MB beyond input and output")
     for count, cancel in [*((count, False) for count in LENGTHS), (LENGTHS[-1], True)]:

@@ -1,4 +1,4 @@
-"""Peak card memory of YOSE Remove Object at its defaults, with MiniMax-Remover and the Wan VAE at real size.
+"""Peak card memory of YOSE Remove Object with nothing revealed, for MiniMax-Remover and the Wan VAE at real size.
 
 It is counted, not measured: the real nodes and the host's memory management run on a stand-in card whose tensors hold
 no data. Kernels' workspaces and the allocator's waste are not in the count, so a GiB is kept for them and the desktop.
@@ -46,7 +46,7 @@ def _count(models: dict[str, Any], size: tuple[int, int], share: float, meter: c
     mask = crossing_disc(FRAMES, *size, share, TRAVEL)
     frames = torch.full((1, *size, 3), 0.5).expand(FRAMES, -1, -1, -1)
     with mock.patch.object(Progress, "stage", watched):
-        line = run_node("YOSERemove", **models, images=frames, mask=mask, steps=2).ui["text"][0]
+        line = run_node("YOSERemove", **models, images=frames, mask=mask, steps=2, reveal=False).ui["text"][0]
     plan = re.findall(r"up to (.*?), (?:at|scaled)", line)
     return [*(peak / GB for peak in peaks.values()), plan[0], "no" if "out of memory" in line else "yes"]
 

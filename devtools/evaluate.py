@@ -38,10 +38,10 @@ def psnr(result: Tensor, truth: Tensor, where: Tensor) -> float:
 
 
 def fill_psnr(model: ModelPatcher, vae: VAE, scenes: int, **inputs: Any) -> float:
-    """The mean PSNR of YOSE Remove Object against the plate, inside the grown mask."""
+    """The mean PSNR of the model's fill against the plate, inside the grown mask."""
     scores = []
     for clean, images, mask in held_out(scenes):
-        result, matte = run_node("YOSERemove", model=model, vae=vae, images=images, mask=mask, **inputs)
+        result, matte = run_node("YOSERemove", model=model, vae=vae, images=images, mask=mask, reveal=False, **inputs)
         scores.append(psnr(result, clean, matte == 1))
     return sum(scores) / len(scores)
 

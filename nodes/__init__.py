@@ -15,6 +15,7 @@ from .steps.boundary_fusion import BoundaryFusion
 from .steps.encode import Encode
 from .steps.mask_embed import MaskEmbed
 from .steps.prefill import Prefill
+from .steps.reveal import Reveal
 from .steps.sampler import Sampler
 from .train import Train
 
@@ -32,6 +33,7 @@ class YoseExtension(ComfyExtension):
             Save,
             LoadSequence,
             MaskFromVideo,
+            Reveal,
             MaskEmbed,
             Prefill,
             Encode,

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..yose.host.check.report import check
 from ..yose.host.pipeline.job import Job
+from ..yose.host.pipeline.preparing import Scope
 from .inputs import CATEGORY, MASK_TIP, PROMPTS, VAE
 from .shown import preview
 
@@ -36,5 +37,5 @@ class Check(io.ComfyNode):
 
     @classmethod
     def execute(cls, images: Tensor | None = None, mask: Tensor | None = None, **inputs: Any) -> io.NodeOutput:
-        report, picture, passed = check(Job(**inputs), images, mask)
+        report, picture, passed = check(Job(**inputs, scope=Scope(reveal=False)), images, mask)
         return io.NodeOutput(report, picture, passed, ui={**preview(picture), "text": [report]})

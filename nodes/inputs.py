@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from comfy_api.latest import io
 
 from ..yose.host.pipeline.job import WORKING_SIZE, Job
+from ..yose.host.pipeline.preparing import Scope
 from ..yose.host.pipeline.sampling import SamplerSettings
 from ..yose.masks.reading import MaskSettings
 
@@ -76,6 +77,14 @@ GRAIN = io.Float.Input(
     step=0.05,
     **extra("1 adds the noise that the fill lacks beside the plate. 0 is off."),
 )
+PLATES = [
+    io.Image.Input(
+        "plates", **extra("Frames with the object painted out. They are tracked, and come before all else.")
+    ),
+    io.String.Input(
+        "plate_frames", default="", **extra("The frame of each plate, such as '0, 120'. Empty is frame 0.")
+    ),
+]
 REMOVAL = [
     *SAMPLING,
     GROW,
@@ -102,6 +111,10 @@ REMOVAL = [
         "For a video, times such as '0:40-0:45' work too. Empty is the whole clip.",
     ),
     io.Boolean.Input("find_cuts", default=True, **extra("Look for hard cuts, and keep shots apart.")),
+    io.Boolean.Input(
+        "reveal", default=True, **extra("Take the real background from other frames, and generate only the rest.")
+    ),
+    *PLATES,
 ]
 RESULT = [
     io.Image.Output(
@@ -120,4 +133,4 @@ def take(kind: type[Settings], inputs: dict[str, Any]) -> Settings:
 def removal_job(inputs: dict[str, Any]) -> Job:
     """The job for `MODEL`, `VAE` and the `REMOVAL` inputs."""
     sampling, masking = take(SamplerSettings, inputs), take(MaskSettings, inputs)
-    return Job(sampling=sampling, masking=masking, **inputs)
+    return Job(sampling=sampling, masking=masking, scope=take(Scope, inputs), **inputs)

@@ -47,6 +47,9 @@ class Box(NamedTuple):
     def grown(self, by: int) -> "Box":
         return Box(self.top - by, self.left - by, self.bottom + by, self.right + by)
 
+    def moved(self, down: int, right: int) -> "Box":
+        return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)
+
     def finer(self, factor: int) -> "Box":
         return Box(*(edge * factor for edge in self))
 
@@ -56,7 +59,7 @@ class Box(NamedTuple):
 
     def inside(self, outer: "Box") -> "Box":
         """This box, counted from the corner of `outer`."""
-        return Box(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
+        return self.moved(-outer.top, -outer.left)
 
     def gap(self, other: "Box") -> int:
         """The distance between two boxes along the farther axis; negative where they overlap."""
@@ -70,6 +73,12 @@ def whole(height: int, width: int) -> Box:
 
 def around(boxes: Iterable[Box]) -> Box:
     return functools.reduce(Box.__or__, boxes)
+
+
+def extent(mask: np.ndarray) -> Box:
+    """The box of a 2-D map's true values."""
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
 
 
 def disjoint(boxes: Iterable[Box]) -> list[Box]:

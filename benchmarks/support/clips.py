@@ -3,19 +3,15 @@
 import argparse
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from devtools.clips import folder_frames
 from miniature.scenes import crossing_disc, scene, with_object
 from yose.masks.embedding import Masks, embed
 from yose.masks.reading import MaskFrames, MaskSettings, Target, read_mask
-from yose.video.file import VideoFile
 
+from .footage import clip_and_mask
 from .tables import STANDARD, TRAVEL
 
 DISCS = {"1%": (0.01, 0.0), "5%": (0.05, TRAVEL), "20%": (0.2, TRAVEL), "100%": (10, 0.0)}
@@ -38,19 +34,10 @@ def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cases", nargs="+", choices=[*DISCS, *footage], default=[*DISCS, *footage])
 
 
-def _read(folder: Path, frames: str, video: str) -> Tensor:
-    if (folder / frames).is_dir():
-        return torch.stack(list(folder_frames(folder / frames)))
-    return torch.from_numpy(np.stack(list(VideoFile(str(folder / video)).rgb()))) / 255
-
-
 def cases(names: list[str]) -> Iterator[Case]:
     for name in names:
         if name in DISCS:
             mask = crossing_disc(*STANDARD, *DISCS[name])
             yield Case(name, with_object(scene(0, *STANDARD), mask), mask.float(), MaskSettings(grow=0))
         else:
-            folder = Path(os.environ["YOSE_MATERIAL"]) / "footage" / name
-            yield Case(
-                name, _read(folder, "frames", "video.mp4"), _read(folder, "masks", "mask.mp4").amax(-1), MaskSettings()
-            )
+            yield Case(name, *clip_and_mask(name), MaskSettings())

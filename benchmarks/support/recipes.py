@@ -118,7 +118,13 @@ def _timing(stages: Stages) -> Iterator[None]:
 
 
 def ours(models: Models, case: Case, stages: Stages) -> Tensor:
-    """The YOSE Remove Object node."""
-    inputs = {"images": case.images, "mask": case.mask, "steps": models.steps, "grow": case.settings.grow}
+    """The YOSE Remove Object node, with nothing revealed: what that saves depends on the footage."""
+    inputs = {
+        "images": case.images,
+        "mask": case.mask,
+        "steps": models.steps,
+        "grow": case.settings.grow,
+        "reveal": False,
+    }
     with _timing(stages):
         return run_node("YOSERemove", model=models.sparse, vae=models.vae, **inputs)[0]

@@ -34,7 +34,7 @@ def nothing_unfinished():
 @pytest.fixture
 def inputs(mini, tmp_path):
     clip = write_clip(tmp_path / "clip.mp4", with_object(scene(1, *SHAPE, pan=0.1), MASK > 0))
-    return {**mini, "video": InputImpl.VideoFromFile(str(clip)), "mask": MASK, "steps": 1}
+    return {**mini, "video": InputImpl.VideoFromFile(str(clip)), "mask": MASK, "steps": 1, "reveal": False}
 
 
 class Passes:
@@ -81,7 +81,7 @@ def test_a_rerun_does_only_what_is_left_and_gives_the_same_pixels(error, inputs,
 
 
 def test_frames_in_memory_are_resumed_too(mini, passes):
-    inputs = {**mini, "images": scene(1, 100, 32, 48), "mask": MASK, "steps": 1}
+    inputs = {**mini, "images": scene(1, 100, 32, 48), "mask": MASK, "steps": 1, "reveal": False}
     passes.stop(inputs, 2, node="YOSERemove")
     run_node("YOSERemove", **inputs | {"images": inputs["images"].clone()})
     assert (passes.count, files()) == (1, [])

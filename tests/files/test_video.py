@@ -16,7 +16,7 @@ from yose.boxes import Box
 from yose.pictures.picture import Picture
 from yose.training.examples import ExampleSettings, stretches
 from yose.video.file import VideoFile
-from yose.video.footage import Cursor
+from yose.video.footage import HELD_FRAMES, Cursor
 
 SHAPE = (22, 64, 96)
 MASK = square(*SHAPE, 20, 6, 16, speed=3)
@@ -58,7 +58,9 @@ def remove(mini, tmp_path):
     def run(video, **inputs):
         """The result as Save Video writes it."""
         inputs = inputs or {"mask": MASK}
-        run_node("YOSERemoveVideo", **mini, video=video, steps=4, **inputs)[0].save_to(str(tmp_path / "saved.mp4"))
+        run_node("YOSERemoveVideo", reveal=False, **mini, video=video, steps=4, **inputs)[0].save_to(
+            str(tmp_path / "saved.mp4")
+        )
         return InputImpl.VideoFromFile(str(tmp_path / "saved.mp4"))
 
     return run
@@ -167,7 +169,7 @@ def test_frames_in_memory_are_not_encoded(mini):
     )
 
 
-def test_at_most_one_window_of_frames_is_held(remove, tmp_path, monkeypatch):
+def test_at_most_one_window_of_frames_and_its_donors_are_held(remove, tmp_path, monkeypatch):
     held, fetch = [], Cursor.frame
     monkeypatch.setattr(Cursor, "frame", lambda self, i: (fetch(self, i), held.append(len(self._held)))[0])
     mask = square(400, 32, 48, 4, 4, 6)
@@ -175,7 +177,7 @@ def test_at_most_one_window_of_frames_is_held(remove, tmp_path, monkeypatch):
     plate = torch.full((400, 32, 48, 3), 0.4)
     result = remove(make(tmp_path / "long.mp4", with_object(plate, mask > 0)), mask=mask)
     assert (result.get_components().images - plate).abs().amax((1, 2, 3)).max() < 0.15
-    assert max(held) == 81
+    assert max(held) == HELD_FRAMES
 
 
 @pytest.mark.parametrize("name", ["long.mp4", "long.mkv", "long.ts"])
@@ -240,7 +242,7 @@ def test_a_video_in_memory_keeps_its_alpha_and_its_settings(mini, monkeypatch):
 
 def test_an_empty_mask_returns_the_video_itself(mini, tmp_path):
     source = make(tmp_path / "source.mp4")
-    assert run_node("YOSERemoveVideo", **mini, video=source, mask=torch.zeros(SHAPE))[0] is source
+    assert run_node("YOSERemoveVideo", reveal=False, **mini, video=source, mask=torch.zeros(SHAPE))[0] is source
 
 
 def test_bad_inputs_get_clear_errors_and_leave_no_file(remove, tmp_path, host_folders):

@@ -1,4 +1,4 @@
-"""Inputs that break other removers, through YOSE Remove Object on the miniature."""
+"""Inputs that break other removers, through YOSE Remove Object on the miniature, with nothing revealed."""
 
 import comfy.model_management
 import pytest
@@ -14,7 +14,7 @@ from yose.host.pipeline import job as whole_job
 @pytest.fixture
 def remove(mini):
     def run(images, mask, **inputs):
-        result = run_node("YOSERemove", images=images, mask=mask, **{**mini, "steps": 2, **inputs})
+        result = run_node("YOSERemove", images=images, mask=mask, **{**mini, "steps": 2, "reveal": False, **inputs})
         assert_only_matte_changed(images, *result.args)
         return (*result.args, result.ui["text"][0])
 
@@ -161,9 +161,9 @@ def test_a_mask_over_nearly_everything_stops_before_the_model(remove, passes, in
 def test_bytes_are_the_same_as_floats(mini):
     mask = square(5, 48, 64, 10, 10, 8)
     images = (255 * with_object(scene(1, 5, 48, 64), mask > 0)).byte()
-    expected = run_node("YOSERemove", **mini, images=images / 255, mask=mask, steps=2)[0]
+    expected = run_node("YOSERemove", **mini, images=images / 255, mask=mask, steps=2, reveal=False)[0]
     assert torch.equal(
-        run_node("YOSERemove", **mini, images=images, mask=(2 + 250 * mask).byte(), steps=2)[0], expected
+        run_node("YOSERemove", **mini, images=images, mask=(2 + 250 * mask).byte(), steps=2, reveal=False)[0], expected
     )
 
 
@@ -171,10 +171,10 @@ def test_bytes_are_the_same_as_floats(mini):
 def test_nan_under_the_mask_gets_a_clean_fill(mini, inputs):
     mask = square(5, 96, 160, 10, 10, 50)
     images = with_object(scene(1, 5, 96, 160), mask > 0)
-    expected = run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, **inputs)[0]
+    expected = run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, reveal=False, **inputs)[0]
     images[:, 20:30, 20:30] = torch.tensor([torch.nan, torch.inf, -torch.inf])
     assert (
-        run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, **inputs)[0] - expected
+        run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, reveal=False, **inputs)[0] - expected
     ).abs().max() < 2e-3
 
 

@@ -31,7 +31,9 @@ def test_the_chain_equals_remove_object(kind, mini):
     inputs, shared = encoded(model, mini["vae"])
     latent = run_node("YOSESampler", model=model, seed=5, **inputs)[0]
     result, matte = run_node("YOSEBoundaryFusion", latent=latent, grain=1.0, **shared)
-    expected = run_node("YOSERemove", model=model, vae=mini["vae"], images=IMAGES, mask=MASK, seed=5, grain=1.0)
+    expected = run_node(
+        "YOSERemove", reveal=False, model=model, vae=mini["vae"], images=IMAGES, mask=MASK, seed=5, grain=1.0
+    )
     assert_only_matte_changed(IMAGES, result, matte)
     assert torch.equal(result, expected[0])
     assert torch.equal(matte, expected[1])

@@ -119,7 +119,9 @@ def test_vace_trains_and_its_file_describes_itself(form, vace, mini, clips, host
     images, mask = torch.rand(5, 64, 128, 3), square(5, 64, 128, 4, 4, 6)
     assert patch_of(model).diffsim.form == form
     assert (
-        run_node("YOSERemove", model=model, vae=mini["vae"], images=images, mask=mask, steps=2, positive=prompt)[0]
+        run_node(
+            "YOSERemove", reveal=False, model=model, vae=mini["vae"], images=images, mask=mask, steps=2, positive=prompt
+        )[0]
         .isfinite()
         .all()
     )

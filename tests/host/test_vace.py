@@ -250,7 +250,7 @@ def test_diffsim_asks_the_host_for_less_memory(vace, vae, monkeypatch):
     asked, load = [], comfy.model_management.load_models_gpu
     monkeypatch.setattr(comfy.model_management, "load_models_gpu", lambda *a, **k: asked.append(k) or load(*a, **k))
     for model in (vace, patch_model(vace, seeded_diffsim(architecture_of(vace)))):
-        run_node("YOSERemove", model=model, vae=vae, images=IMAGES, mask=MASK, steps=1, **PROMPTS)
+        run_node("YOSERemove", reveal=False, model=model, vae=vae, images=IMAGES, mask=MASK, steps=1, **PROMPTS)
     dense, sparse = (call["minimum_memory_required"] for call in asked if "minimum_memory_required" in call)
     assert sparse < 0.85 * dense
 
@@ -272,7 +272,7 @@ def test_remove_uses_vaces_own_recipe(vace, vae, calls):
     from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 
     model, inputs = patch_model(vace, None), {"vae": vae, "images": IMAGES}
-    result, matte = run_node("YOSERemove", model=model, mask=MASK, **inputs, **PROMPTS)
+    result, matte = run_node("YOSERemove", reveal=False, model=model, mask=MASK, **inputs, **PROMPTS)
     assert_only_matte_changed(IMAGES, result, matte)
     assert [record for record, _ in calls] == [step in (0, 1, 2, 3, 10) for step in range(20)]
     inputs["yose_mask"] = run_node("YOSEMaskEmbed", images=IMAGES, mask=MASK)[0]
@@ -286,7 +286,8 @@ def test_remove_uses_vaces_own_recipe(vace, vae, calls):
 def test_what_a_reference_image_holds_steers_the_fill(vace, vae):
     inputs = {"model": patch_model(vace, None), "vae": vae, "images": IMAGES, "mask": MASK, "steps": 3, **PROMPTS}
     dark, again, light = (
-        run_node("YOSERemove", **inputs, reference_image=torch.full((1, 32, 80, 3), level)) for level in (0.1, 0.1, 0.9)
+        run_node("YOSERemove", reveal=False, **inputs, reference_image=torch.full((1, 32, 80, 3), level))
+        for level in (0.1, 0.1, 0.9)
     )
     assert_only_matte_changed(IMAGES, *dark.args)
     assert torch.equal(dark[0], again[0])
@@ -295,9 +296,9 @@ def test_what_a_reference_image_holds_steers_the_fill(vace, vae):
 
 def test_a_dense_run_says_so_on_our_node(vace, vae):
     inputs = {"model": patch_model(vace, None), "vae": vae, "images": IMAGES, "mask": torch.ones(SHAPE), **PROMPTS}
-    assert "Running dense" in run_node("YOSERemove", **inputs, steps=1).ui["text"][0]
+    assert "Running dense" in run_node("YOSERemove", reveal=False, **inputs, steps=1).ui["text"][0]
 
 
 def test_vace_needs_a_prompt(vace, vae):
     with pytest.raises(ValueError, match="prompt"):
-        run_node("YOSERemove", model=vace, vae=vae, images=IMAGES, mask=MASK)
+        run_node("YOSERemove", reveal=False, model=vace, vae=vae, images=IMAGES, mask=MASK)

@@ -39,7 +39,7 @@ def models(kind):
 @pytest.mark.parametrize("kind", ["diffsim", "dense", "vace"])
 def test_remove_gives_the_cpus_result(kind):
     def remove():
-        return run_node("YOSERemove", **models(kind), images=IMAGES, mask=MASK, steps=4, grain=1.0)[0]
+        return run_node("YOSERemove", reveal=False, **models(kind), images=IMAGES, mask=MASK, steps=4, grain=1.0)[0]
 
     expected = remove()
     with card.plugged_in() as meter:
@@ -47,6 +47,19 @@ def test_remove_gives_the_cpus_result(kind):
     assert meter.launches > 1000
     assert result.device.type == "cpu"
     assert (result - expected).abs().max() < 2e-3
+
+
+def test_revealing_gives_the_cpus_result():
+    shape = (20, 64, 112)
+    mask = square(*shape, 20, 4, 12, speed=5)
+    inputs = {"images": with_object(scene(HELD_OUT_SEEDS + 2, *shape, pan=0.7), mask > 0), "mask": mask, "grow": 2}
+    inputs |= {"plates": scene(HELD_OUT_SEEDS + 2, *shape, pan=0.7)[:1]}
+    expected = run_node("YOSEReveal", **inputs)
+    with card.plugged_in() as meter:
+        result = run_node("YOSEReveal", **inputs)
+    assert meter.launches > 1000
+    assert expected[1].sum() < 0.2 * mask.sum()
+    assert all((ours - theirs).abs().mean() < 1e-4 for ours, theirs in zip(result.args, expected.args, strict=True))
 
 
 def test_the_chain_gives_the_cpus_result():
@@ -137,7 +150,7 @@ def test_a_video_and_its_check_run_on_the_card(tmp_path):
     video = InputImpl.VideoFromFile(str(write_clip(tmp_path / "clip.mp4", IMAGES)))
 
     def remove():
-        return run_node("YOSERemoveVideo", **models("diffsim"), video=video, mask=MASK, steps=3)
+        return run_node("YOSERemoveVideo", reveal=False, **models("diffsim"), video=video, mask=MASK, steps=3)
 
     expected = remove()[0].get_components().images
     with card.plugged_in():
@@ -153,9 +166,9 @@ def test_with_half_the_memory_the_same_job_finishes_and_says_so(monkeypatch):
     clean, mask = scene(HELD_OUT_SEEDS + 2, *shape), square(*shape, 60, 100, 20, speed=2)
     inputs = {"images": with_object(clean, mask > 0), "mask": mask, "steps": 4}
     with card.plugged_in() as meter:
-        full = run_node("YOSERemove", **models("diffsim"), **inputs)
+        full = run_node("YOSERemove", reveal=False, **models("diffsim"), **inputs)
     with card.plugged_in(meter.peak // 2):
-        half = run_node("YOSERemove", **models("diffsim"), **inputs)
+        half = run_node("YOSERemove", reveal=False, **models("diffsim"), **inputs)
     assert "memory" not in full.ui["text"][0]
     assert "Ran out of memory at frame 0, so the rest is planned smaller" in half.ui["text"][0]
     assert_only_matte_changed(inputs["images"], *half.args)

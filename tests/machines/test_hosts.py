@@ -61,7 +61,7 @@ def test_a_mac_keeps_the_cache_when_it_fits(vace, mini, monkeypatch):
     """Like MPS, a CPU shares one pool of memory and has no flash attention, so the host's estimate is as large."""
     estimate = vace.model.memory_required([1, 16, 2, 8, 20])
     monkeypatch.setattr(management, "get_free_memory", lambda *a, **k: (estimate, 0) if k or a[1:] else estimate)
-    output = run_node("YOSERemove", model=patch_model(vace, None), vae=mini["vae"], **CLIP, **PROMPTS)
+    output = run_node("YOSERemove", reveal=False, model=patch_model(vace, None), vae=mini["vae"], **CLIP, **PROMPTS)
     assert "Running dense" not in output.ui["text"][0]
 
 
@@ -91,7 +91,7 @@ def patch_part(model, name):
 )
 def test_another_packs_patch_is_honoured_with_a_notice(name, order, vace, mini):
     def remove(model):
-        return run_node("YOSERemove", model=model, vae=mini["vae"], **CLIP, **PROMPTS)
+        return run_node("YOSERemove", reveal=False, model=model, vae=mini["vae"], **CLIP, **PROMPTS)
 
     all_dense = patch_model(vace, None, "1-3")
     ours = patch_model(patch_part(vace, name), None) if order == "before" else patch_part(patch_model(vace, None), name)
@@ -104,7 +104,7 @@ def test_another_packs_patch_is_honoured_with_a_notice(name, order, vace, mini):
 def test_a_patch_on_cross_attention_stays_sparse(vace, mini):
     plain = patch_model(vace, None, "1")
     outputs = [
-        run_node("YOSERemove", model=model, vae=mini["vae"], **CLIP, **PROMPTS)
+        run_node("YOSERemove", reveal=False, model=model, vae=mini["vae"], **CLIP, **PROMPTS)
         for model in (plain, patch_part(plain, "blocks.1.cross_attn.forward"))
     ]
     assert "Running dense" not in outputs[1].ui["text"][0]
@@ -129,7 +129,7 @@ def test_a_tiny_vae_that_the_host_scales_for_hunyuan_is_refused(mini, tmp_path):
     weights = read_tensors(seeded_file("tiny", TAEHV(latent_channels=16)), "")[0]
     save_file({name: value.half() for name, value in weights.items()}, tmp_path / "taew2_1.safetensors")
     with pytest.raises(ValueError, match="taew2_1.safetensors.*HunyuanVideo.*lighttaew2_1"):
-        run_node("YOSERemove", **mini, **CLIP, decode_vae=load_vae(tmp_path / "taew2_1.safetensors"))
+        run_node("YOSERemove", reveal=False, **mini, **CLIP, decode_vae=load_vae(tmp_path / "taew2_1.safetensors"))
 
 
 @pytest.mark.parametrize(
@@ -159,13 +159,13 @@ def test_a_changed_cache_protocol_gets_the_stock_vae_and_a_notice(change, mini, 
     def vae():
         return comfy.sd.VAE(sd=load_miniature()[1].get_sd(), dtype=torch.float32)
 
-    expected, changed, checks = run_node("YOSERemove", model=mini["model"], vae=vae(), **CLIP), vae(), []
+    expected, changed, checks = run_node("YOSERemove", reveal=False, model=mini["model"], vae=vae(), **CLIP), vae(), []
     measure = parity.measure_parity
     monkeypatch.setattr(wan_vae.ResidualBlock, "forward", change)
     monkeypatch.setattr(parity, "measure_parity", lambda vae: checks.append(vae) or measure(vae))
     for _ in range(2):
         with caplog.at_level(logging.INFO):
-            output = run_node("YOSERemove", model=mini["model"], vae=changed, **CLIP)
+            output = run_node("YOSERemove", reveal=False, model=mini["model"], vae=changed, **CLIP)
         assert "runs whole" in output.ui["text"][0]
         assert (output[0] - expected[0]).abs().max() < 2e-3
     assert "runs whole" not in expected.ui["text"][0]

@@ -14,6 +14,7 @@ from support import assert_only_matte_changed, square
 from yose.grid import enlarge
 from yose.host.vae.loading import load_vae
 from yose.host.vae.masked import decode_into, encode_alike, encode_on_flat
+from yose.host.vae.parity import parity
 from yose.host.vae.pieces import frames_of
 
 ROUNDING = 2e-4  # in float32, on values of about 1
@@ -41,6 +42,7 @@ def cells_of(shape, objects):
 
 @torch.inference_mode()
 def check(vae, cells):
+    assert parity(vae).passed  # or the stock VAE would stand in, and be compared with itself
     inside = enlarge(cells, 8)[..., None]
     base = torch.rand(*inside.shape[:3], 3) * 2 - 1
     edit, marked = torch.where(inside, torch.rand_like(base), base), torch.where(inside, 1.0, -1.0).expand_as(base)
@@ -99,9 +101,9 @@ def test_a_tiny_vae_runs_whole(mini):
     tiny = load_vae(seeded_file("tiny", TAEHV(latent_channels=16)))
     video = torch.rand(5, 32, 48, 3)
     inputs = {**mini, "images": video, "mask": square(5, 32, 48, 8, 8, 6), "steps": 2}
-    draft, matte = run_node("YOSERemove", **inputs, decode_vae=tiny)
+    draft, matte = run_node("YOSERemove", reveal=False, **inputs, decode_vae=tiny)
     assert_only_matte_changed(video, draft, matte)
-    assert (draft - run_node("YOSERemove", **inputs)[0])[matte == 1].abs().mean() > 0.02
+    assert (draft - run_node("YOSERemove", reveal=False, **inputs)[0])[matte == 1].abs().mean() > 0.02
     # As the encoder, it must be given the holed clip in 0..1, and the mask in black and white.
     matte = run_node("YOSEMaskEmbed", images=video, mask=inputs["mask"], grow=0)[0]
     positive = run_node("YOSEEncode", model=mini["model"].parent, vae=tiny, images=video, yose_mask=matte)[0]

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import av
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..boxes import Box, around, whole
 from ..masks.embedding import OPAQUE
-from ..pictures.picture import FULL_RANGE, to_light
+from ..pictures.picture import FULL_RANGE
 from ..pictures.pixel_formats import Layout, channels, layout
 from ..video.fill import Fill
 from ..video.footage import Facts
@@ -52,24 +50,15 @@ class Content:
             return (self.fill.paint_frame(*pair) for pair in enumerate(self.fill.footage.frames()))
         return (self._drawn(number, floating) for number in range(self.facts.shape[0]))
 
-    def _flattened(self, index: int, floating: bool) -> tuple[Box, Tensor, Tensor]:
-        """One frame's patches as one, with straight alpha."""
-        patches = list(self.fill.patches(index))
-        box = around([patch.box for patch in patches] or [whole(0, 0)])
-        colour, alpha = torch.zeros(*box.size, 3), torch.zeros(*box.size, 1)
-        for _, own, pixels, matte in patches:
-            place, weight = own.inside(box).slices, matte[..., None] / OPAQUE
-            colour[place] = colour[place].lerp(to_light(pixels.float()) if floating else pixels.float(), weight)
-            alpha[place] += (1 - alpha[place]) * weight
-        return box, colour / alpha.clamp_min(1e-6), alpha
-
     def _drawn(self, number: int, floating: bool) -> av.VideoFrame:
         names = ("gray", "grayf32le") if self.kind == MATTE else ("rgba64le", "gbrapf32le")
         frame, views = blank_frame(*self.facts.shape[1:], names[floating])
         peak = 2**self.layout.bits - 1
         for index, rows in self.fill.parts(number):
-            box, colour, alpha = self._flattened(index, floating)
-            values = torch.cat([colour, alpha, alpha], -1)
+            if (layer := self.fill.layer(index, floating)) is None:
+                continue
+            box, alpha = layer.box, layer.matte[..., None] / OPAQUE
+            values = torch.cat([layer.pixels, alpha, alpha], -1)
             values = values if floating else (values.clamp(0, 1) * peak).round()
             for letter, view in views.items():
                 view[rows][box.slices] = values[..., "rgbay".index(letter)].numpy()

@@ -5,16 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import ndimage
 
-from ..boxes import Box, whole
+from ..boxes import extent, whole
 
 LONGEST_GAP = 2  # frames
 SIZE_CHANGE = 3  # the most that one object's area changes across a gap
 SHRINKING = 0.9  # of its area in the frame before
-
-
-def extent(mask: np.ndarray) -> Box:
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    return Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
 
 
 def leaving(earlier: np.ndarray | None, last: np.ndarray) -> bool:

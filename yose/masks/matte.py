@@ -50,6 +50,14 @@ class Spot:
         """All that the model paints, as a matte."""
         return self.matte() if self.packed_hidden is None else self.matte().maximum(self.hidden())
 
+    def without(self, done: Tensor, feather: int) -> "Spot":
+        """What is left once the pixels `done` have been filled. Its feather lies over them."""
+        matte = self.matte()
+        left = ~done & ((matte == OPAQUE) | ((matte > 0) & (self.hidden() > 0)))
+        if not left.any():
+            return Spot(self.box, _pack(np.zeros(self.box.size, np.uint8)))
+        return Spot(self.box, _pack(np.minimum(_feathered(left.numpy(), feather), matte.numpy())), self.packed_hidden)
+
     def field(self, row: int) -> "Spot":
         """This spot in the field of an interlaced frame that starts at `row`."""
         top, bottom = (-((row - edge) // 2) for edge in (self.box.top, self.box.bottom))

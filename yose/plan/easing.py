@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ..boxes import Box, whole
+from ..boxes import whole
 from ..fill.grain import likeliest_shift
 from ..masks.matte import Matte, paint
 from ..pictures.patch import Patch
@@ -23,7 +23,7 @@ def _aligned(there: Tensor, here: Tensor, around: Tensor) -> tuple[Tensor, Tenso
     for shift in ((0, 0), likeliest_shift(there, here, around)):
         dy, dx = ((step + side // 2) % side - side // 2 for step, side in zip(shift, around.shape, strict=True))
         valid, moved = torch.zeros_like(around), there.roll((dy, dx), (0, 1))
-        valid[(Box(dy, dx, dy + len(around), dx + around.shape[1]) & whole(*around.shape)).slices] = True
+        valid[(whole(*around.shape).moved(dy, dx) & whole(*around.shape)).slices] = True
         found.append((moved, valid, (moved - here)[around & valid].square().mean().nan_to_num(math.inf)))
     return min(found, key=lambda candidate: float(candidate[2]))
 

@@ -13,9 +13,10 @@ import av
 import torch
 from torch import Tensor
 
-from ..boxes import Box, whole
+from ..boxes import Box, around, whole
+from ..masks.embedding import OPAQUE
 from ..pictures.patch import Patch
-from ..pictures.picture import Picture
+from ..pictures.picture import Picture, to_light
 from .footage import Footage, Read
 
 BYTES_A_PIXEL = 6  # of a patch's box; its compressed matte adds little
@@ -77,6 +78,18 @@ class Fill:
     def patches(self, index: int) -> Iterator[Patch]:
         for window in self._by_frame.get(index, ()):
             yield from window.patches(index)
+
+    def layer(self, index: int, linear: bool = False) -> Patch | None:
+        """A frame's patches as one, whose pixels are float32 and not yet blended with the source."""
+        if not (patches := list(self.patches(index))):
+            return None
+        box = around(patch.box for patch in patches)
+        colour, alpha = torch.zeros(*box.size, 3), torch.zeros(*box.size, 1)
+        for _, own, pixels, matte in patches:
+            place, weight = own.inside(box).slices, matte[..., None] / OPAQUE
+            colour[place] = colour[place].lerp(to_light(pixels.float()) if linear else pixels.float(), weight)
+            alpha[place] += (1 - alpha[place]) * weight
+        return Patch(index, box, colour / alpha.clamp_min(1e-6), (alpha[..., 0] * OPAQUE).round().byte())
 
     def parts(self, frame: int) -> list[tuple[int, slice]]:
         """What a frame's patches are numbered by, with the rows that they are for: itself, or its two fields."""

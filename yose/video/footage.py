@@ -18,7 +18,7 @@ from ..pictures.picture import Picture
 from ..pictures.pixel_formats import layout
 from .timing import Timeline
 
-HELD_FRAMES, HELD_BYTES = 81, 1.2e9  # a reader keeps a window of frames, unless they are very large
+HELD_FRAMES, HELD_BYTES = 177, 1.2e9  # a reader keeps a window and the donors around it, unless they are very large
 Read = Callable[[int, Box], Tensor]  # a box of a frame, as RGB [h, w, 3]
 
 

@@ -19,10 +19,11 @@ from ..progress import Progress
 from ..vae.loading import check_vae
 from .decode import decode_fill
 from .encode import check_inputs, encode
+from .preparing import Scope
 from .sampling import SamplerSettings, sample
 
 WORKING_SIZE = 720
-STAGE_SHARES = {"encode": 0.35, "sample": 0.5, "decode": 0.15}  # of a window, on the progress bar
+STAGE_SHARES = {"reveal": 0.05, "encode": 0.35, "sample": 0.45, "decode": 0.15}  # of a window, on the progress bar
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,7 @@ class Job:
     decode_vae: VAE | None = None
     working_size: int = WORKING_SIZE
     grain: float = 0.0
-    frames: str = ""
-    find_cuts: bool = True
+    scope: Scope = Scope()
 
     def __post_init__(self) -> None:
         check_inputs(self.model, self.vae, self.positive, self.reference_image)

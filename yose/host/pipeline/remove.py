@@ -1,8 +1,11 @@
 """The whole job: plan the windows, and fill each one that has not been filled before."""
 
+import dataclasses
 import errno
 import shutil
 from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import comfy.model_management as management
 import torch
@@ -25,9 +28,11 @@ from ..memory import explain_memory, out_of_memory, release_heap
 from ..progress import Progress
 from . import reuse
 from .encode import fit_reference
-from .job import Job, fill_window
+from .job import STAGE_SHARES, Job, fill_window
 from .preparing import Prepared, prepare
+from .revealing import RevealedWindow, Revealing, painted_copy
 
+Stored = TypeVar("Stored", bound=StoredWindow)
 DISK_FULL = "The disk of ComfyUI's temp folder {}. Make room and run again: finished windows are kept."
 
 
@@ -38,6 +43,9 @@ class Removal:
         self.job, self.fill, self.prepared, self.progress = job, fill, prepared, progress
         self.matte, self.limits = prepared.matte, Limits(working_area(job.working_size))
         self.filled: set[Item] = set()
+        self.revealed: set[Item] = set()
+        self.revealing = Revealing(fill, prepared, job.masking.feather, progress)
+        self.computed = False  # whether the window in hand took any work
         self.reference = fit_reference(job.reference_image, *fill.footage.facts.shape[1:])
         if self.reference is not None:  # for fields, at half the height
             self.reference = resize(self.reference[0], self.matte.shape[1:])[None]
@@ -56,42 +64,56 @@ class Removal:
     def _check_room(self, windows: deque[Window]) -> None:
         name, needed = self.latest, 0
         for window in windows:
-            if (name := reuse.fingerprint(name, window)) not in reuse.windows:
+            name = reuse.fingerprint(name, window)
+            if name not in reuse.windows and f"{name} revealed" not in reuse.windows:
                 needed += BYTES_A_PIXEL * sum(self.matte.spots[frame][spot].box.area for frame, spot in window.items)
         temp_folder().mkdir(parents=True, exist_ok=True)
         if needed > (free := shutil.disk_usage(temp_folder()).free):
             raise OSError(DISK_FULL.format(f"has {free / 1e9:.1f} GB free, and the fill needs {needed / 1e9:.1f} GB"))
 
-    def _compute(self, window: Window, read: Read) -> StoredWindow:
-        units = self.unit * (window.stop - window.start)
-        patches = fill_window(self.job, read, self.matte, window, self.filled, self.reference, self.progress, units)
-        try:
-            with self.progress.stage("frames"):
-                return StoredWindow(temp_folder(), eased(patches, self.prepared.ranges, read, self.matte))
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
-            raise OSError(DISK_FULL.format("is full")) from error
+    def _generate(self, window: Window, read: Read, units: float) -> StoredWindow:
+        left = self.revealing.left
+        patches = fill_window(self.job, read, left, window, self.filled, self.reference, self.progress, units)
+        with self.progress.stage("frames"):
+            return StoredWindow(temp_folder(), eased(patches, self.prepared.ranges, read, left))
 
-    def _add(self, window: Window, read: Read) -> bool:
-        """Whether the window had been filled before."""
-        name = reuse.fingerprint(self.latest, window)
-        stored = reuse.windows.get(name)
-        if reused := stored is not None and stored.path.exists():
-            self.progress.skip(self.unit * (window.stop - window.start))
-        else:
-            stored = reuse.windows[name] = self._compute(window, read)
-        assert stored
+    def _reveal(self, items: list[Item], read: Read, units: float) -> RevealedWindow:
+        with self.progress.stage("reveal", units * STAGE_SHARES["reveal"]):
+            return self.revealing.compute(read, list(items), self.filled)
+
+    def _stored(self, name: str, compute: Callable[[], Stored]) -> Stored:
+        """Add the patches of this name to the fill, making them only if they have not been made before."""
+        stored: Any = reuse.windows.get(name)
+        if stored is None or not stored.path.exists():
+            try:
+                stored = reuse.windows[name] = compute()
+                self.computed = True
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+                raise OSError(DISK_FULL.format("is full")) from error
         reuse.hold(self.name, stored)
-        frame = window.items[len(window.items) // 2].frame
-        before = read(frame, window.region) if self.progress.picture is None else None
         self.fill.add(stored)
+        return stored
+
+    def _add(self, window: Window, read: Read) -> None:
+        name, units = reuse.fingerprint(self.latest, window), self.unit * (window.stop - window.start)
+        frame, remaining = window.items[len(window.items) // 2].frame, self.progress.remaining
+        before = read(frame, window.region) if self.progress.picture is None else None
+        # After running out of memory, a window can hold items that have been through this stage.
+        fresh = [item for item in window.items if item not in self.revealed]
+        if self.job.scope.reveal and fresh:
+            self.revealing.take(self._stored(f"{name} revealed", lambda: self._reveal(fresh, read, units)))
+            self.revealed.update(window.items)
+        left = self.revealing.left.spots
+        if items := tuple(item for item in window.items if left[item.frame][item.spot].matte().any()):
+            self._stored(name, lambda: self._generate(dataclasses.replace(window, items=items), read, units))
+        self.progress.skip(units - (remaining - self.progress.remaining))
         if before is not None:
             pair = [resize(pixels, window.size).float().cpu() for pixels in (before, read(frame, window.region))]
             self.progress.picture = torch.cat(pair)[None].nan_to_num()
         self.latest = name
         self.filled.update(window.items)
-        return reused
 
     def _make_smaller(self, window: Window) -> deque[Window]:
         # The VAE takes frames two at a time, so a shorter window would not spare the card in those stages.
@@ -116,9 +138,10 @@ class Removal:
         advice = "Even the smallest window does not fit, so a lower `working_size` will not help. Free some memory."
         with self.fill.reading() as read, explain_memory(advice):
             while windows:
-                window, failed = windows.popleft(), False
+                window, failed, self.computed = windows.popleft(), False, False
                 try:
-                    reused += self._add(window, read)
+                    self._add(window, read)
+                    reused += not self.computed
                 except Exception as error:
                     if not (failed := out_of_memory(error)):
                         raise
@@ -126,23 +149,17 @@ class Removal:
                 if failed:  # only now is the error gone, and with it the failed window's tensors
                     windows = self._make_smaller(window)
         reuse.release(self.name)
+        self.revealing.report_plates()
         if reused:
             self.progress.notice(f"Reused {reused} finished window{'s' * (reused > 1)}.")
-
-
-def painted_copy(fill: Fill, images: Tensor, progress: Progress) -> Tensor:
-    with explain_memory("Use YOSE Remove Object from Video on a file, which streams it."), progress.stage("frames"):
-        floats = unit_floats(images)
-        return fill.paint_images(floats.to(management.intermediate_device(), copy=floats is images))
 
 
 def remove_from_images(
     job: Job, images: Tensor, mask: Tensor, protect: Tensor | None, progress: Progress
 ) -> tuple[Tensor, Matte]:
     fill = Fill(InMemory(images))
-    prepared = prepare(
-        job, fill.footage, MaskFrames.of(mask), None if protect is None else MaskFrames.of(protect), progress
-    )
+    kept = None if protect is None else MaskFrames.of(protect)
+    prepared = prepare(fill.footage, MaskFrames.of(mask), kept, job.masking, job.scope, progress)
     if prepared.matte.empty:
         return unit_floats(images), prepared.matte
     Removal(job, fill, prepared, progress).run()

@@ -15,7 +15,8 @@ from ..media.sources import fill_of, mask_frames, with_images
 from ..progress import Progress
 from .job import Job
 from .preparing import READING_SHARE, prepare
-from .remove import Removal, painted_copy
+from .remove import Removal
+from .revealing import painted_copy
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def remove_from_video(job: Job, video: Input.Video, masks: MaskInputs, progress:
             raise ValueError("Connect either `mask` or `mask_video`.")
         protect = mask_frames("protect", masks.protect, masks.protect_video, lambda done: progress.tick(1))
     fill = fill_of(video)
-    prepared = prepare(job, fill.footage, mask, protect, progress)
+    prepared = prepare(fill.footage, mask, protect, job.masking, job.scope, progress)
     if isinstance(fill.footage, InMemory):
         if prepared.matte.empty:
             return video, fill

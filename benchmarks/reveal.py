@@ -1,0 +1,118 @@
+"""What revealing gives on real footage, against ground truth. Where a model runs, it is the miniature.
+
+A real clip has no clean plate, so a disc crosses it, along the row where it meets the clip's own object least.
+"""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from devtools.evaluate import load_miniature, psnr
+from devtools.pack import run_node
+from miniature.scenes import crossing_disc, with_object
+from yose.host.measure import measure
+from yose.host.patch.patcher import patch_model
+
+from .support.footage import REAL, clip_and_mask, folder, frames_of
+from .support.tables import header, row
+
+SHARE, TRAVEL = 0.03, 0.6  # of the frame's area, and of its width
+LEAST_PIXELS = 100  # revealed, for a frame to be scored
+STILL_FRAMES = 309
+
+
+class Trial(NamedTuple):
+    name: str
+    images: Tensor
+    mask: Tensor
+    truth: Tensor
+    scored: Tensor  # boolean: the mask, less the clip's own object
+
+
+def _discs(names: list[str]) -> Iterator[Trial]:
+    for name in names:
+        truth, own = clip_and_mask(name)
+        (frames, height, width), own = own.shape, own > 0.25
+        disc = crossing_disc(frames, height, width, SHARE, TRAVEL)
+        paths = (disc.roll(round(height * shift / 10), 1) for shift in (0, -1, 1, -2, 2, -3, 3))
+        disc = min(paths, key=lambda path: int((path & own).sum()))
+        yield Trial(f"Disc on {name}", with_object(truth, disc), disc.float(), truth, disc & ~own)
+
+
+def _paired() -> Iterator[Trial]:
+    for path in sorted(folder("paired").iterdir()):
+        if path.is_dir():
+            images, mask = clip_and_mask(f"paired/{path.name}")
+            yield Trial(path.name, images, mask, frames_of(path / "clean.mp4"), mask > 0.5)
+
+
+def _reveal(images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, str, float]:
+    """The result, where it is revealed, that as a share of the grown mask, and ms a frame."""
+    with measure() as run:
+        result, remaining, matte = run_node("YOSEReveal", images=images, mask=mask)
+    revealed = (matte == 1) & (remaining == 0)
+    return result, revealed, f"{revealed.sum() / (matte == 1).sum():.0%}", 1000 * run.seconds / len(images)
+
+
+def _alone(names: list[str]) -> None:
+    header("No model", "Size", "Revealed", "PSNR", "Worst frame", "ms a frame, whole node")
+    for trial in _discs(names):
+        result, revealed, share, time = _reveal(trial.images, trial.mask)
+        scored = revealed & trial.scored
+        frames = [
+            psnr(*frame) for frame in zip(result, trial.truth, scored, strict=True) if frame[2].sum() > LEAST_PIXELS
+        ]
+        size = "{2}x{1}".format(*trial.mask.shape)
+        row(trial.name, size, share, psnr(result, trial.truth, scored), min(frames, default=""), round(time))
+    for name in names[:2]:
+        images, mask = clip_and_mask(name)
+        share, time = _reveal(images, mask)[2:]
+        row(f"The object of {name}", "{2}x{1}".format(*mask.shape), share, "", "", round(time))
+    print("\nTargets: discs 80% on average, 32 dB a clip and 26 a frame; tennis 85% and BMX 50%; 40 ms at 480p.")
+
+
+def _finished(models: dict[str, Any], trial: Trial, reveal: bool) -> list[float]:
+    """PSNR, the error in the change from frame to frame and that change itself, in 1/255, and seconds."""
+    with measure() as run:
+        result = run_node("YOSERemove", **models, images=trial.images, mask=trial.mask, reveal=reveal)[0]
+    both = trial.scored[1:] & trial.scored[:-1]
+    change, true_change = (clip[1:][both] - clip[:-1][both] for clip in (result, trial.truth))
+    errors = (255 * float(x.abs().mean()) for x in (change - true_change, change))
+    return [psnr(result, trial.truth, trial.scored), *errors, run.seconds]
+
+
+def _drift(models: dict[str, Any], reveal: bool) -> float:
+    """In 1/255: how far the worst of the last frames is from the nearest frame of the first window."""
+    photo = clip_and_mask(REAL[0])[0][0, 60:188, 280:408]
+    mask = crossing_disc(STILL_FRAMES, 128, 128, 0.04, 0.0)
+    images = with_object(photo.expand(STILL_FRAMES, -1, -1, -1), mask)
+    fill = run_node("YOSERemove", **models, images=images, mask=mask.float(), reveal=reveal)[0][:, mask[0]]
+    return 255 * float((fill[-40:, None] - fill[:81]).abs().mean((2, 3)).amin(1).max())
+
+
+def options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clips", nargs="*", choices=REAL, default=REAL)
+    parser.add_argument(
+        "--parts", nargs="+", choices=("alone", "paired", "discs"), default=("alone", "paired", "discs")
+    )
+    parser.add_argument("--steps", type=int, default=6)
+
+
+def main(args: argparse.Namespace) -> None:
+    model, vae, diffsim = load_miniature()
+    models = {"model": patch_model(model, diffsim), "vae": vae, "steps": args.steps}
+    _reveal(torch.rand(9, 64, 64, 3), torch.eye(64))  # warm up
+    if "alone" in args.parts:
+        _alone(args.clips)
+    header("Without, with `reveal`", "PSNR", "Frame-to-frame error", "Motion", "Seconds")
+    for part, trials in (("paired", _paired()), ("discs", _discs(args.clips))):
+        for trial in trials if part in args.parts else ():
+            pairs = zip(*(_finished(models, trial, reveal) for reveal in (False, True)), strict=True)
+            row(trial.name, *(f"{without:.1f}, {revealed:.1f}" for without, revealed in pairs))
+    print("\nTargets: none worse with `reveal`, and the discs 6 dB better on average.")
+    if "paired" in args.parts:
+        without, carried = _drift(models, False), _drift(models, True)
+        print(f"Drift over {STILL_FRAMES} still frames, in 1/255: {without:.2f}, {carried:.2f}. Target: under 1.")

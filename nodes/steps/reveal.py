@@ -1,0 +1,34 @@
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ...yose.host.pipeline.preparing import Scope
+from ...yose.host.pipeline.revealing import reveal_images
+from ...yose.host.progress import Progress
+from ...yose.masks.reading import MaskSettings
+from ..inputs import GROW, IMAGES, MASK, MASKING, PLATES, STEPS_CATEGORY, take
+
+
+class Reveal(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="YOSEReveal",
+            display_name="YOSE Reveal Background",
+            category=STEPS_CATEGORY,
+            search_aliases=["clean plate"],
+            description="Fills the mask with the real background from other frames, with no model.",
+            inputs=[IMAGES, MASK, GROW, *PLATES, *MASKING],
+            outputs=[
+                io.Image.Output("images", tooltip="The clip with what could be revealed. The object stays elsewhere."),
+                io.Mask.Output("remaining", tooltip="What is still to generate. For YOSE Mask Embed, with `grow` 0."),
+                io.Mask.Output("matte", tooltip="All that is to be replaced."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, images: Tensor, mask: Tensor, protect: Tensor | None = None, **inputs: Any) -> io.NodeOutput:
+        progress = Progress()
+        outputs = reveal_images(images, mask, protect, take(MaskSettings, inputs), Scope(**inputs), progress)
+        return io.NodeOutput(*outputs, ui={"text": [progress.finish()]})

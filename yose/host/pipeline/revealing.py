@@ -1,0 +1,127 @@
+"""The first stage of a removal, and YOSE Reveal Background: fill what other frames show."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+import comfy.model_management as management
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...masks.embedding import OPAQUE
+from ...masks.matte import Spot
+from ...masks.reading import MaskFrames, MaskSettings
+from ...pictures.patch import Patch
+from ...plan.compositing import matte_output
+from ...plan.planner import LONGEST
+from ...reveal.background import Place, Revealed, reveal
+from ...reveal.scene import Sources
+from ...video.fill import Fill, StoredWindow
+from ...video.footage import Read
+from ...video.memory import InMemory, unit_floats
+from ..media.filled_video import temp_folder
+from ..memory import explain_memory, out_of_memory
+from ..progress import Progress
+from .preparing import Prepared, Scope, prepare
+
+CARD_MEMORY = 1.5e9
+
+
+def _device() -> torch.device:
+    """The card, once it has room. MPS lacks bicubic sampling."""
+    device = management.get_torch_device()
+    if device.type in ("cpu", "mps"):
+        return torch.device("cpu")
+    management.free_memory(CARD_MEMORY, device)
+    return device
+
+
+class RevealedWindow(StoredWindow):
+    """With what it leaves to the model."""
+
+    def __init__(self, folder: Path, results: Iterable[Revealed], plates_used: set[int]) -> None:
+        self.remaining: dict[Place, Spot] = {}
+        self.plates_used = plates_used
+
+        def patches() -> Iterator[Patch]:
+            for place, patch, remaining in results:
+                self.remaining[place] = remaining
+                yield from [patch] if patch else []
+
+        super().__init__(folder, patches())
+
+
+class Revealing:
+    """Keeps `left`, the matte less all that has been revealed."""
+
+    def __init__(self, fill: Fill, prepared: Prepared, feather: int, progress: Progress) -> None:
+        self.fill, self.prepared, self.feather, self.progress = fill, prepared, feather, progress
+        self._spots = [list(spots) for spots in prepared.matte.spots]
+        self.left = dataclasses.replace(prepared.matte, spots=self._spots)
+        self._plates_used: set[int] = set()
+        self._hidden = self._revealed = 0  # pixels
+
+    def _on(self, device: torch.device, read: Read, places: list[Place], filled: Collection[Place]) -> RevealedWindow:
+        prepared, check = self.prepared, lambda: self.progress.tick(0)
+        sources = Sources(
+            read, prepared.matte, prepared.shot(places[0][0]), filled, prepared.plates, self.fill.layer, device, check
+        )
+        return RevealedWindow(temp_folder(), reveal(sources, places, self.feather), sources.plates_used)
+
+    def compute(self, read: Read, places: list[Place], filled: Collection[Place] = ()) -> RevealedWindow:
+        device = _device()
+        try:
+            return self._on(device, read, places, filled)
+        except Exception as error:
+            if device.type == "cpu" or not out_of_memory(error):
+                raise
+        return self._on(torch.device("cpu"), read, places, filled)
+
+    def take(self, window: RevealedWindow) -> None:
+        for (frame, number), remaining in window.remaining.items():
+            before, after = (int(spot.matte().eq(OPAQUE).sum()) for spot in (self._spots[frame][number], remaining))
+            self._hidden, self._revealed = self._hidden + before, self._revealed + before - after
+            self._spots[frame][number] = remaining
+        self._plates_used |= window.plates_used
+        self.progress.notice(f"{self._revealed / max(self._hidden, 1):.0%} was revealed from other frames.", "revealed")
+
+    def report_plates(self) -> None:
+        per_frame = len(self.fill.footage.facts.fields) or 1
+        if unused := {n // per_frame for n in self.prepared.plates} - {n // per_frame for n in self._plates_used}:
+            frames = ", ".join(map(str, sorted(unused)))
+            self.progress.notice(f"The plate for frame {frames} was not used: around the mask it must match its frame.")
+
+
+def painted_copy(fill: Fill, images: Tensor, progress: Progress) -> Tensor:
+    with explain_memory("Use YOSE Remove Object from Video on a file, which streams it."), progress.stage("frames"):
+        floats = unit_floats(images)
+        return fill.paint_images(floats.to(management.intermediate_device(), copy=floats is images))
+
+
+def _stretches(prepared: Prepared) -> Iterator[list[Place]]:
+    """Each shot's objects, in pieces of about one length and no longer than a window."""
+    spots = prepared.matte.spots
+    for start, stop in itertools.pairwise([0, *prepared.cuts, len(spots)]):
+        for frames in np.array_split(np.arange(start, stop), -(-(stop - start) // LONGEST)):
+            if places := [(frame, n) for frame in frames.tolist() for n in range(len(spots[frame]))]:
+                yield places
+
+
+def reveal_images(
+    images: Tensor, mask: Tensor, protect: Tensor | None, masking: MaskSettings, scope: Scope, progress: Progress
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The frames with what could be revealed, the mask of what could not, and the matte of both."""
+    fill, kept = Fill(InMemory(images)), None if protect is None else MaskFrames.of(protect)
+    prepared = prepare(fill.footage, MaskFrames.of(mask), kept, masking, scope, progress)
+    revealing, stretches = Revealing(fill, prepared, masking.feather, progress), list(_stretches(prepared))
+    units = progress.remaining / max(len(stretches), 1)
+    with fill.reading() as read:
+        for places in stretches:
+            with progress.stage("reveal", units):
+                fill.add(window := revealing.compute(read, places))
+            revealing.take(window)
+    revealing.report_plates()
+    result = painted_copy(fill, images, progress)
+    return result, matte_output(revealing.left, result.device).floor_(), matte_output(prepared.matte, result.device)

@@ -1,0 +1,122 @@
+"""Fill some objects from other frames, and say what is left."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..boxes import Box, around, disjoint
+from ..masks.embedding import OPAQUE
+from ..masks.matte import Spot, paint
+from ..pictures.patch import Patch
+from .gathering import Gathered, Gathering
+from .scene import Scene, Sources, View
+from .stack import any_within, blurred, least
+from .steadiness import steady
+from .trust import Ballot, ramp, trust_alone
+
+Place = tuple[int, int]  # a frame, and a spot of it
+FAINT = 0.04  # a donor with less weight than this is not fetched
+RIM = 6  # pixels around a hole in which the result is compared with the source
+NEAR = 16  # pixels: objects whose paths come this close are tracked together
+
+
+class Revealed(NamedTuple):
+    place: Place
+    patch: Patch | None
+    remaining: Spot  # in the same box: what the model must still paint
+
+
+def groups(sources: Sources, places: Iterable[Place]) -> Iterator[tuple[list[Place], dict[int, Box]]]:
+    """The places of each object, or of objects whose paths meet, and their box in each frame."""
+    boxes = {place: sources.matte.spots[place[0]][place[1]].box for place in places}
+    for path in disjoint(box.grown(NEAR) for box in boxes.values()):
+        members, by_frame = [place for place, box in boxes.items() if (box & path).area], defaultdict(list)
+        for place in members:
+            by_frame[place[0]].append(boxes[place])
+        yield members, {frame: around(own) for frame, own in by_frame.items()}
+
+
+def _plates(scene: Scene) -> tuple[list[View], list[Tensor]]:
+    """Each frame fades between the plates by how near they are."""
+    views = [
+        scene.view(dict.fromkeys(range(len(scene.targets)), len(scene.frames) + n)) for n in range(len(scene.plates))
+    ]
+    if not views:
+        return [], []
+    trusts = torch.stack([trust_alone(scene, view) for view in views])
+    scene.sources.plates_used.update(
+        plate for plate, trust in zip(scene.plates, trusts, strict=True) if (trust * ~scene.visible).max() > 0.5
+    )
+    distances = torch.tensor(scene.plates)[:, None] - torch.tensor(scene.targets)
+    weights = trusts * (distances.square() + 0.01).reciprocal().to(trusts)[..., None, None]
+    return views, list(weights / weights.sum(0).clamp_min(1e-30) * trusts.amax(0))
+
+
+def _carried(scene: Scene) -> list[View]:
+    """The earlier fill, played backwards from where it ends, so that it joins without a jump and is never frozen."""
+    spots, filled = scene.sources.matte.spots, scene.sources.filled
+    earlier = range(scene.frames.start, scene.targets[0])
+    done = [index for index, frame in enumerate(earlier) if any((frame, n) in filled for n in range(len(spots[frame])))]
+    if not done:
+        return []
+    turn = max(2 * len(done) - 2, 1)  # and forwards again, if it is the shorter
+    steps = ((frame - scene.targets[0] + 1) % turn for frame in scene.targets)
+    return [scene.view({target: done[-1 - min(step, turn - step)] for target, step in enumerate(steps)}, filled=True)]
+
+
+def _weights(
+    scene: Scene, plates: Sequence[Tensor], views: Sequence[View], trusts: Sequence[Tensor]
+) -> tuple[list[Tensor], Tensor]:
+    """Each view gives what those before it have not. One donor to a pixel keeps its sharpness and its grain."""
+    weights = list(plates)
+    taken = sum(weights, torch.zeros_like(scene.rgb[:, 0]))
+    for view, trust in zip(views, trusts, strict=True):
+        weights.append(ramp(trust, 0.1, 0.8) * (1 - taken[view.targets]))
+        taken.index_add_(0, view.targets, weights[-1])
+    covered = 1 - least(1 - least(((taken > 0.5) | ~scene.inside).float()))  # less any slivers
+    return [weight * (weight > FAINT) for weight in weights], blurred(covered)
+
+
+def _wanted(scene: Scene, members: Sequence[Place]) -> Tensor:
+    """[B, h, w]: the stack's pixels that the members' mattes reach, and a rim around them."""
+    wanted, step = torch.zeros(len(scene.targets), *scene.size), scene.step
+    for frame, number in members:
+        target = scene.targets.index(frame)
+        box = scene.in_picture(target)
+        wanted[target] += any_within(paint([scene.sources.matte.spots[frame][number]], box, Spot.painted)[None], step)[
+            0
+        ]
+    return (least(-wanted.to(scene.inside.device), -(-RIM // step)) < 0) & scene.inside
+
+
+def _result(place: Place, spot: Spot, found: Gathered | None, feather: int) -> Revealed:
+    rgb, revealed = torch.zeros(*spot.box.size, 3, dtype=torch.float16), torch.zeros(spot.box.size, dtype=torch.bool)
+    if found and (common := spot.box & found.box).area:
+        rgb[common.inside(spot.box).slices] = found.rgb[common.inside(found.box).slices]
+        revealed[common.inside(spot.box).slices] = found.revealed[common.inside(found.box).slices]
+    if not (weight := spot.matte() * revealed).eq(OPAQUE).any():
+        return Revealed(place, None, spot)
+    return Revealed(place, Patch(place[0], spot.box, rgb, weight), spot.without(revealed, feather))
+
+
+def reveal(sources: Sources, places: Iterable[Place], feather: int) -> Iterator[Revealed]:
+    """Plates come first, then the source's other frames, the nearest first, and last an earlier fill."""
+    for members, holes in groups(sources, places):
+        scene = Scene(sources, holes)
+        wanted = _wanted(scene, members)
+        (plates, plate_weights), carried, ballot = _plates(scene), _carried(scene), Ballot(scene, wanted)
+        for view in scene.views(ballot.unsettled):
+            ballot.add(view)
+        views = [voter.view for voter in ballot.voters] + carried
+        trusts = ballot.trusts() + [trust_alone(scene, view) for view in carried]
+        weights, covered = _weights(scene, plate_weights, views, trusts)
+        # Plates and an earlier fill are steady by their nature, and a fill may hold motion.
+        own = slice(len(plates), len(weights) - len(carried))
+        covered = steady(scene, (plates + views)[own], weights[own], covered)
+        results = Gathering(scene, wanted).run(plates + views, weights, covered)
+        for frame, found in zip(scene.targets, results, strict=True):
+            for place in (place for place in members if place[0] == frame):
+                yield _result(place, sources.matte.spots[frame][place[1]], found, feather)
