@@ -22,6 +22,8 @@ from .support.tables import header, row
 SHARE, TRAVEL = 0.03, 0.6  # of the frame's area, and of its width
 LEAST_PIXELS = 100  # revealed, for a frame to be scored
 STILL_FRAMES = 309
+DARKER = 0.06  # than the clean plate, for a pixel to be in shadow
+PARTS = ("alone", "shadows", "paired", "discs")
 
 
 class Trial(NamedTuple):
@@ -84,6 +86,24 @@ def _finished(models: dict[str, Any], trial: Trial, reveal: bool) -> list[float]
     return [psnr(result, trial.truth, trial.scored), *errors, run.seconds]
 
 
+def _shadows(models: dict[str, Any], names: list[str]) -> None:
+    header("With `shadows`", "The matte grows by", "Darkness that goes", "ms a frame, whole node")
+    for trial in [next(trial for trial in _paired() if trial.name == "dune"), *_discs(names)]:
+        inputs = {"images": trial.images, "mask": trial.mask}
+        plain = run_node("YOSEReveal", **inputs)[2]
+        with measure() as run:
+            widened = run_node("YOSEReveal", **inputs, shadows=True)[2]
+        gone = ""
+        if (shaded := ((trial.truth - trial.images).mean(-1) > DARKER) & (plain < 1)).any():
+            result = run_node("YOSERemove", **models, **inputs, shadows=True)[0]
+            after, before = (
+                (trial.truth - clip)[shaded].mean(-1).clamp_min(0).sum() for clip in (result, trial.images)
+            )
+            gone = f"{1 - after / before:.0%}"
+        row(trial.name, f"{widened.sum() / plain.sum() - 1:.0%}", gone, round(1000 * run.seconds / len(plain)))
+    print("\nTargets: 85% of the dune's shadow goes. A disc has none, and its matte grows by under 10%.")
+
+
 def _drift(models: dict[str, Any], reveal: bool) -> float:
     """In 1/255: how far the worst of the last frames is from the nearest frame of the first window."""
     photo = clip_and_mask(REAL[0])[0][0, 60:188, 280:408]
@@ -95,9 +115,7 @@ def _drift(models: dict[str, Any], reveal: bool) -> float:
 
 def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clips", nargs="*", choices=REAL, default=REAL)
-    parser.add_argument(
-        "--parts", nargs="+", choices=("alone", "paired", "discs"), default=("alone", "paired", "discs")
-    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--steps", type=int, default=6)
 
 
@@ -107,6 +125,8 @@ def main(args: argparse.Namespace) -> None:
     _reveal(torch.rand(9, 64, 64, 3), torch.eye(64))  # warm up
     if "alone" in args.parts:
         _alone(args.clips)
+    if "shadows" in args.parts:
+        _shadows(models, args.clips)
     header("Without, with `reveal`", "PSNR", "Frame-to-frame error", "Motion", "Seconds")
     for part, trials in (("paired", _paired()), ("discs", _discs(args.clips))):
         for trial in trials if part in args.parts else ():

@@ -77,7 +77,14 @@ GRAIN = io.Float.Input(
     step=0.05,
     **extra("1 adds the noise that the fill lacks beside the plate. 0 is off."),
 )
-PLATES = [
+REVEALING = [
+    io.Boolean.Input(
+        "shadows",
+        default=False,
+        optional=True,
+        tooltip="Also remove the shadows, reflections and light that join the object and move with it. "
+        "They are found by comparing with other frames, so the object must move.",
+    ),
     io.Image.Input(
         "plates", **extra("Frames with the object painted out. They are tracked, and come before all else.")
     ),
@@ -114,7 +121,7 @@ REMOVAL = [
     io.Boolean.Input(
         "reveal", default=True, **extra("Take the real background from other frames, and generate only the rest.")
     ),
-    *PLATES,
+    *REVEALING,
 ]
 RESULT = [
     io.Image.Output(

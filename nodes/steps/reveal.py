@@ -7,7 +7,7 @@ from ...yose.host.pipeline.preparing import Scope
 from ...yose.host.pipeline.revealing import reveal_images
 from ...yose.host.progress import Progress
 from ...yose.masks.reading import MaskSettings
-from ..inputs import GROW, IMAGES, MASK, MASKING, PLATES, STEPS_CATEGORY, take
+from ..inputs import GROW, IMAGES, MASK, MASKING, REVEALING, STEPS_CATEGORY, take
 
 
 class Reveal(io.ComfyNode):
@@ -19,11 +19,11 @@ class Reveal(io.ComfyNode):
             category=STEPS_CATEGORY,
             search_aliases=["clean plate"],
             description="Fills the mask with the real background from other frames, with no model.",
-            inputs=[IMAGES, MASK, GROW, *PLATES, *MASKING],
+            inputs=[IMAGES, MASK, GROW, *REVEALING, *MASKING],
             outputs=[
                 io.Image.Output("images", tooltip="The clip with what could be revealed. The object stays elsewhere."),
                 io.Mask.Output("remaining", tooltip="What is still to generate. For YOSE Mask Embed, with `grow` 0."),
-                io.Mask.Output("matte", tooltip="All that is to be replaced."),
+                io.Mask.Output("matte", tooltip="All that is to be replaced, shadows included."),
             ],
         )
 

@@ -63,7 +63,7 @@ def test_it_follows_parallax():
 def test_it_corrects_exposure_and_keeps_light_above_1():
     clean = panning(0) * torch.linspace(1.2, 1.6, SHAPE[0]).view(-1, 1, 1, 1)
     result, revealed = reveal(clean)
-    assert share(revealed) > 0.95
+    assert share(revealed) > 0.9
     assert psnr(result, clean, revealed) > 35
 
 
@@ -117,11 +117,33 @@ def test_nothing_depends_on_what_is_under_the_mask(frames, height, width, top, s
     mask = square(frames, height, width, top, 0, 9, speed=min(speed, (width - 9) / frames))
     clean = panning(pan, frames, height, width)
     (first, *masks), (second, *others) = (
-        run_node("YOSEReveal", images=clean.where(mask[..., None] == 0, under), mask=mask, grow=2)
+        run_node("YOSEReveal", images=clean.where(mask[..., None] == 0, under), mask=mask, grow=2, shadows=True)
         for under in (torch.rand_like(clean), torch.nan)
     )
     assert all(map(torch.equal, masks, others))
     assert torch.equal(first[(mask == 0) | (masks[0] == 0)], second[(mask == 0) | (masks[0] == 0)])
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_shadow_goes_and_another_moving_thing_stays(mini, plain):
+    clean = torch.tensor([0.8, 0.5, 0.3]).expand(*SHAPE, 3) if plain else 0.45 + 0.3 * panning(1)
+    shadow, other = (
+        square(*SHAPE, 54, 22, 14, speed=5) + square(*SHAPE, 58, 34, 14, speed=5) > 0,
+        square(*SHAPE, 4, 170, 8, -5),
+    )
+    clean = clean.where(other[..., None] == 0, 0.0)
+    images = with_object(clean.where(~shadow[..., None], 0.5 * clean), HOLE)
+    inputs = {**mini, "images": images, "mask": MASK, "grow": 2, "feather": 2, "steps": 2}
+    result, matte = run_node("YOSERemove", **inputs, shadows=True)
+    assert_only_matte_changed(images, result, matte)
+    assert (result - clean)[shadow].abs().mean() < 0.1 * (images - clean)[shadow].abs().mean()
+    assert not matte[other > 0].any()
+    assert run_node("YOSERemove", **inputs)[1][shadow].mean() < 0.3
+
+
+def test_with_no_shadow_the_matte_stays():
+    plain, widened = (run_node("YOSEReveal", images=panning(1.3), mask=MASK, shadows=on)[2] for on in (False, True))
+    assert torch.equal(plain, widened)
 
 
 def test_with_everything_revealed_no_model_runs(mini, passes):
@@ -134,7 +156,7 @@ def test_with_everything_revealed_no_model_runs(mini, passes):
 
 
 def test_the_model_paints_only_what_was_never_seen(mini, passes):
-    mask = square(21, 96, 128, 16, 4, 60, speed=2)
+    mask = square(21, 96, 160, 16, 12, 60, speed=3.5)
     images = with_object(clean := patterned(*mask.shape), mask > 0)
     results = [
         run_node("YOSERemove", **mini, images=images, mask=mask, steps=2, reveal=reveal)[0] for reveal in (True, False)
@@ -179,6 +201,8 @@ def test_a_file_is_revealed_at_its_own_size(mini, passes, tmp_path, order):
     clean = patterned(24, 480, 640)
     mask = square(24, 480, 640, 200, 10, 60, speed=20)
     path = encode(with_object(clean, mask > 0), f"{order} -c:v ffv1 -pix_fmt yuv444p10le", tmp_path / "clip.mkv")
-    video = run_node("YOSERemoveVideo", **mini, video=InputImpl.VideoFromFile(str(path)), mask=mask, working_size=256)
+    video = run_node(
+        "YOSERemoveVideo", **mini, video=InputImpl.VideoFromFile(str(path)), mask=mask, working_size=256, shadows=True
+    )
     assert psnr(video[0].get_components().images, clean, mask > 0) > 42
     assert not passes

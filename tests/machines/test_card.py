@@ -53,7 +53,7 @@ def test_revealing_gives_the_cpus_result():
     shape = (20, 64, 112)
     mask = square(*shape, 20, 4, 12, speed=5)
     inputs = {"images": with_object(scene(HELD_OUT_SEEDS + 2, *shape, pan=0.7), mask > 0), "mask": mask, "grow": 2}
-    inputs |= {"plates": scene(HELD_OUT_SEEDS + 2, *shape, pan=0.7)[:1]}
+    inputs |= {"plates": scene(HELD_OUT_SEEDS + 2, *shape, pan=0.7)[:1], "shadows": True}
     expected = run_node("YOSEReveal", **inputs)
     with card.plugged_in() as meter:
         result = run_node("YOSEReveal", **inputs)

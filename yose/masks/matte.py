@@ -31,6 +31,10 @@ class Spot:
     packed: bytes
     packed_hidden: bytes | None = None
 
+    @classmethod
+    def of(cls, box: Box, mask: np.ndarray) -> "Spot":
+        return cls(box, _pack(mask * np.uint8(OPAQUE)))
+
     def _unpack(self, packed: bytes) -> Tensor:
         return torch.frombuffer(bytearray(zlib.decompress(packed)), dtype=torch.uint8).view(self.box.size)
 

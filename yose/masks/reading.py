@@ -1,7 +1,7 @@
 """Read masks as people make them: still or moving, of another size, compressed, soft or labelled."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -13,7 +13,7 @@ from ..limits import aspects_agree, check_aspect, check_clip
 from .embedding import OPAQUE, resize_mask
 from .gaps import bridge
 from .levels import Levels, brightness
-from .matte import Matte, find_spots
+from .matte import Matte, Spot, find_spots
 from .ranges import describe_frames
 
 BLACK = 0.1  # a mask that never passes this is empty, with compression noise
@@ -130,8 +130,9 @@ def read_mask(
     settings: MaskSettings,
     protect: MaskFrames | None = None,
     tick: Callable[[float], None] = lambda done: None,
+    added: Mapping[int, Sequence[Spot]] | None = None,
 ) -> Matte:
-    """The matte for a clip. Mask frames are matched by index."""
+    """The matte for a clip. Mask frames are matched by index. Spots that are `added` to a frame join its mask."""
     count = target.shape[0]
     check_clip(*target.shape)
     applies = np.zeros(count, bool)
@@ -148,6 +149,10 @@ def read_mask(
     spots, coverage, made = [], [], None
     for index, (frame, keep) in enumerate(zip(wanted, kept, strict=False)):
         tick(index / count)
+        if added and index in added:
+            frame = frame.copy()
+            for spot in added[index]:
+                frame[spot.box.slices] |= spot.matte().numpy() > 0
         if applies[index] and (made is None or made[0] is not frame or made[1] is not keep):  # a still is done once
             made = (
                 frame,

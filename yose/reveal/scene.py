@@ -12,7 +12,7 @@ from ..masks.matte import Matte, Spot, paint
 from ..pictures.patch import Patch
 from ..video.footage import Read
 from .following import last_donors
-from .stack import NODE, WHOLE, Stack, step_for
+from .stack import NODE, WHOLE, Stack, pyramid, step_for
 from .tracking import OUTLIER, Tracker, camera_motions
 
 # Donors are this many frames before and after. They move on with the target, so their grain and motion stay alive.
@@ -20,6 +20,7 @@ OFFSETS = (2, 4, 7, 11, 16, 23, 32, 45, 62, 84)
 BEYOND = 48  # frames before the first target and after the last that are kept
 HOLE_SIDE = 52  # pixels of the stack across a typical hole
 SURROUND = 8  # of them around it
+WIDER_SIDE = 150  # of them across a hole and its `reach`
 SEARCH = 192  # pixels of the picture around the object's path in which its background may appear, at the least
 
 
@@ -66,16 +67,17 @@ class View:
 
 
 class Scene:
-    """`holes` is the box of what is wanted in each target frame."""
+    """`holes` is the box of what is wanted in each target frame. `reach` times its size is added all round."""
 
-    def __init__(self, sources: Sources, holes: Mapping[int, Box]) -> None:
+    def __init__(self, sources: Sources, holes: Mapping[int, Box], reach: float = 0.0) -> None:
         self.sources, self.holes, self.targets, device = sources, holes, sorted(holes), sources.device
         picture, shot = whole(sources.matte.height, sources.matte.width), sources.shot
         tall, wide = (max(sides) for sides in zip(*(box.size for box in holes.values()), strict=True))
         side = math.sqrt(tall * wide)
         typical = max(math.sqrt(sum(box.area for box in holes.values()) / len(holes)), side / 2)
-        area = around(holes.values()).grown(max(round(2 * side), SEARCH)) & picture
-        self.step = step = step_for(area, typical / HOLE_SIDE)
+        area = around(holes.values()).grown(max(round((2 + reach) * side), SEARCH)) & picture
+        wider = math.sqrt(min(tall + 2 * reach * side, area.height) * min(wide + 2 * reach * side, area.width))
+        self.step = step = step_for(area, max(wider / WIDER_SIDE, 2) if reach else typical / HOLE_SIDE)
         self.frames = range(max(self.targets[0] - BEYOND, shot.start), min(self.targets[-1] + BEYOND + 1, shot.stop))
         middle = (self.targets[0] + self.targets[-1]) / 2
         self.plates = sorted(
@@ -83,26 +85,38 @@ class Scene:
         )[:4]
         count = len(self.frames) + len(self.plates)
         self.stack = stack = Stack.of(area, step, self._pictures(area), count, device)
-        self._poses = self._track_camera()
-        self._arrays, self._inverses = self._poses.numpy(), torch.linalg.inv_ex(self._poses).inverse.numpy()
 
         limits = stack.colour.shape[2:]
-        self.size = height, width = tuple(
-            min(NODE * math.ceil((length / step + 2 * SURROUND + NODE / 2) / NODE), limit)
+        height, width = (
+            min(NODE * math.ceil((length / step + 2 * (SURROUND + reach * side / step) + NODE / 2) / NODE), limit)
             for length, limit in zip((tall, wide), limits, strict=True)
         )
+        self.size = height, width
         self.boxes = []  # in the stack's pixels
         for hole in (holes[frame].inside(area) for frame in self.targets):
             top = min(max(round(((hole.top + hole.bottom) / step - height) / 8) * 4, 0), limits[0] - height)
             left = min(max(round(((hole.left + hole.right) / step - width) / 8) * 4, 0), limits[1] - width)
             self.boxes.append(Box(top, left, top + height, left + width))
         self.own = [frame - self.frames.start for frame in self.targets]  # the targets' places in the stack
+        self._track()
+
+    def _track(self) -> None:
+        stack, device = self.stack, self.sources.device
+        self._poses = self._track_camera()
+        self._arrays, self._inverses = self._poses.numpy(), torch.linalg.inv_ex(self._poses).inverse.numpy()
         own = torch.tensor(self.own, device=device)
         corners = torch.tensor([[box.left, box.top] for box in self.boxes], dtype=torch.float32, device=device)
-        self.tracker = Tracker(stack, own, corners, (height, width))
+        self.tracker = Tracker(stack, own, corners, self.size)
         sampled = self._crops(stack.colour)
         self.inside = stack.inside(self.tracker.places[0])
         self.rgb, self.visible = sampled[:, :3], (sampled[:, 3] > WHOLE) & self.inside
+
+    def hide(self, marked: Tensor) -> None:
+        """Track again, as if the places `marked` [B, h, w] were masked too."""
+        for own, box, hidden in zip(self.own, self.boxes, marked.to(self.sources.device), strict=True):
+            self.stack.colour[(slice(3, None), own, *box.slices)].mul_(~hidden)
+        self.stack.levels[:] = pyramid(self.stack.colour)
+        self._track()
 
     def _crops(self, planes: Tensor) -> Tensor:
         crops = (planes[(slice(None), own, *box.slices)] for own, box in zip(self.own, self.boxes, strict=True))

@@ -58,6 +58,15 @@ def _softened(planes: Tensor, values: int = 3) -> Tensor:
     return planes
 
 
+def pyramid(colour: Tensor) -> list[Tensor]:
+    levels = [torch.stack([torch.tensordot(colour.new_tensor(LUMA), colour[:3], 1), colour[3]])]
+    while len(levels) < LEVELS:
+        halved = F.avg_pool2d(levels[-1], 2)
+        halved[1] = halved[1] > WHOLE
+        levels.append(_softened(halved, 1))
+    return levels
+
+
 def step_for(area: Box, wanted: float) -> int:
     return max(round(wanted), math.ceil(math.sqrt(area.area / MOST_PIXELS)), 1)
 
@@ -83,14 +92,7 @@ class Stack:
                 [shrunk(rgb.float().movedim(-1, 0), step).nan_to_num(0, 0, 0).clamp(-1, 16).cpu(), visible]
             )
             colour[:, index] = _softened(F.pad(small, padding, "replicate").to(device))
-        luma = torch.tensordot(colour.new_tensor(LUMA), colour[:3], 1)
-        levels = [torch.stack([luma, colour[3]])]
-        while len(levels) < LEVELS:
-            halved = F.avg_pool2d(levels[-1], 2)
-            halved[1] = halved[1] > WHOLE
-            halved = _softened(halved, 1)
-            levels.append(halved)
-        return cls(area, step, colour, levels)
+        return cls(area, step, colour, pyramid(colour))
 
     @property
     def extent(self) -> tuple[float, float]:

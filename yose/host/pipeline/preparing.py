@@ -1,34 +1,47 @@
-"""All that is read before any model runs: the footage from end to end, its masks, its cuts and any plates."""
+"""All that is read before any model runs: the footage from end to end, its masks, its cuts and any shadows."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import comfy.model_management as management
 import numpy as np
+import torch
 from torch import Tensor
 
+from ...boxes import Box
 from ...grid import resize
 from ...limits import check_aspect
-from ...masks.matte import Matte
+from ...masks.matte import Matte, Spot
 from ...masks.ranges import parse_ranges
 from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
 from ...pictures.picture import Picture
 from ...plan.cuts import find_cuts, sampling_stride, thumbnail
+from ...plan.planner import LONGEST
+from ...reveal.background import Place
+from ...reveal.scene import Sources
+from ...reveal.shadows import find_shadows
+from ...video.fill import Fill
 from ...video.footage import Facts, Footage
 from ...video.memory import InMemory, clip_shape, unit_floats
 from ..progress import Progress
 
 READING_SHARE = 0.01  # of the progress bar, for each reading of the footage or a mask
+SHADOWS_SHARE = 0.1
+REVEAL_MEMORY = 1.5e9  # on the card
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Where the mask applies, and what may fill it before the model does."""
+    """What is removed besides the mask, where, and what may fill it before the model does."""
 
     frames: str = ""
     find_cuts: bool = True
     reveal: bool = True
+    shadows: bool = False
     plates: Tensor | None = None
     plate_frames: str = ""
 
@@ -45,6 +58,22 @@ class Prepared:
     def shot(self, frame: int) -> range:
         edges = itertools.pairwise([0, *self.cuts, len(self.matte.spots)])
         return next(range(start, stop) for start, stop in edges if frame < stop)
+
+    def stretches(self) -> Iterator[tuple[range, list[Place]]]:
+        """Each shot, with its objects in pieces of about one length and no longer than a window."""
+        for shot in map(self.shot, [0, *self.cuts]):
+            for frames in np.array_split(np.array(shot), -(-len(shot) // LONGEST)):
+                if places := [(frame, n) for frame in frames.tolist() for n in range(len(self.matte.spots[frame]))]:
+                    yield shot, places
+
+
+def reveal_device() -> torch.device:
+    """The card, once it has room. MPS lacks bicubic sampling."""
+    device = management.get_torch_device()
+    if device.type in ("cpu", "mps"):
+        return torch.device("cpu")
+    management.free_memory(REVEAL_MEMORY, device)
+    return device
 
 
 def _plates(scope: Scope, facts: Facts) -> dict[int, Tensor]:
@@ -83,27 +112,45 @@ def _survey(footage: Footage, wanted: bool, progress: Progress) -> list[np.ndarr
     return thumbnails
 
 
+def _shadows(fill: Fill, prepared: Prepared, progress: Progress) -> dict[int, list[Spot]]:
+    """By frame, not by field."""
+    found, rows = defaultdict(list), 2 if fill.footage.facts.fields else 1
+    with fill.reading() as read:
+        for shot, places in prepared.stretches():
+            check = functools.partial(progress.tick, places[0][0] / len(prepared.matte.spots))
+            sources = Sources(read, prepared.matte, shot, device=reveal_device(), check=check)
+            for index, box, mask in find_shadows(sources, places):
+                in_frame = Box(box.top * rows, box.left, box.bottom * rows, box.right)
+                found[index // rows].append(Spot.of(in_frame, mask.repeat(rows, 0)))
+    return found
+
+
 def prepare(
-    footage: Footage,
-    mask: MaskFrames,
-    protect: MaskFrames | None,
-    masking: MaskSettings,
-    scope: Scope,
-    progress: Progress,
+    fill: Fill, mask: MaskFrames, protect: MaskFrames | None, masking: MaskSettings, scope: Scope, progress: Progress
 ) -> Prepared:
     with progress.stage("read", READING_SHARE):
-        thumbnails, facts = _survey(footage, scope.find_cuts, progress), footage.facts
+        thumbnails, facts = _survey(fill.footage, scope.find_cuts, progress), fill.footage.facts
     with progress.stage("masks", READING_SHARE):
-        seconds = (lambda frame: float(facts.timeline.seconds(frame))) if footage.timed else None
+        seconds = (lambda frame: float(facts.timeline.seconds(frame))) if fill.footage.timed else None
         ranges, plates = parse_ranges(scope.frames, facts.shape[0], seconds), _plates(scope, facts)
         if facts.colour_step > 1:  # the object's colour is smeared over the samples around it
             masking = dataclasses.replace(masking, grow=max(masking.grow, 2 * facts.colour_step))
-        target = Target(facts.shape, facts.upright_aspect, ranges)
-        matte = read_mask(mask, target, masking, protect, progress.tick)
+        reading = functools.partial(
+            read_mask, mask, Target(facts.shape, facts.upright_aspect, ranges), masking, protect, progress.tick
+        )
+        matte = reading()
     progress.notice(describe(matte))
     with progress.stage("plan"):
         cuts = [] if matte.empty else find_cuts(thumbnails, matte, lambda: progress.tick(0))
-    if not facts.fields:
-        return Prepared(matte, cuts, ranges, plates)
-    doubled = [range(2 * span.start, 2 * span.stop) for span in ranges]
-    return Prepared(matte.fields(facts.fields), [2 * cut for cut in cuts], doubled, plates)
+
+    def prepared(matte: Matte) -> Prepared:
+        if not facts.fields:
+            return Prepared(matte, cuts, ranges, plates)
+        doubled = [range(2 * span.start, 2 * span.stop) for span in ranges]
+        return Prepared(matte.fields(facts.fields), [2 * cut for cut in cuts], doubled, plates)
+
+    if scope.shadows and not matte.empty:
+        with progress.stage("shadows", SHADOWS_SHARE):
+            before, matte = sum(matte.coverage), reading(_shadows(fill, prepared(matte), progress))
+        progress.notice(f"Shadows and reflections add {sum(matte.coverage) / before - 1:.0%} to it.")
+    return prepared(matte)

@@ -159,7 +159,7 @@ def remove_from_images(
 ) -> tuple[Tensor, Matte]:
     fill = Fill(InMemory(images))
     kept = None if protect is None else MaskFrames.of(protect)
-    prepared = prepare(fill.footage, MaskFrames.of(mask), kept, job.masking, job.scope, progress)
+    prepared = prepare(fill, MaskFrames.of(mask), kept, job.masking, job.scope, progress)
     if prepared.matte.empty:
         return unit_floats(images), prepared.matte
     Removal(job, fill, prepared, progress).run()

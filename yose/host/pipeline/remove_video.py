@@ -45,7 +45,7 @@ def remove_from_video(job: Job, video: Input.Video, masks: MaskInputs, progress:
             raise ValueError("Connect either `mask` or `mask_video`.")
         protect = mask_frames("protect", masks.protect, masks.protect_video, lambda done: progress.tick(1))
     fill = fill_of(video)
-    prepared = prepare(fill.footage, mask, protect, job.masking, job.scope, progress)
+    prepared = prepare(fill, mask, protect, job.masking, job.scope, progress)
     if isinstance(fill.footage, InMemory):
         if prepared.matte.empty:
             return video, fill

@@ -1,12 +1,10 @@
 """The first stage of a removal, and YOSE Reveal Background: fill what other frames show."""
 
 import dataclasses
-import itertools
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import comfy.model_management as management
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +13,6 @@ from ...masks.matte import Spot
 from ...masks.reading import MaskFrames, MaskSettings
 from ...pictures.patch import Patch
 from ...plan.compositing import matte_output
-from ...plan.planner import LONGEST
 from ...reveal.background import Place, Revealed, reveal
 from ...reveal.scene import Sources
 from ...video.fill import Fill, StoredWindow
@@ -24,18 +21,7 @@ from ...video.memory import InMemory, unit_floats
 from ..media.filled_video import temp_folder
 from ..memory import explain_memory, out_of_memory
 from ..progress import Progress
-from .preparing import Prepared, Scope, prepare
-
-CARD_MEMORY = 1.5e9
-
-
-def _device() -> torch.device:
-    """The card, once it has room. MPS lacks bicubic sampling."""
-    device = management.get_torch_device()
-    if device.type in ("cpu", "mps"):
-        return torch.device("cpu")
-    management.free_memory(CARD_MEMORY, device)
-    return device
+from .preparing import Prepared, Scope, prepare, reveal_device
 
 
 class RevealedWindow(StoredWindow):
@@ -71,7 +57,7 @@ class Revealing:
         return RevealedWindow(temp_folder(), reveal(sources, places, self.feather), sources.plates_used)
 
     def compute(self, read: Read, places: list[Place], filled: Collection[Place] = ()) -> RevealedWindow:
-        device = _device()
+        device = reveal_device()
         try:
             return self._on(device, read, places, filled)
         except Exception as error:
@@ -100,25 +86,16 @@ def painted_copy(fill: Fill, images: Tensor, progress: Progress) -> Tensor:
         return fill.paint_images(floats.to(management.intermediate_device(), copy=floats is images))
 
 
-def _stretches(prepared: Prepared) -> Iterator[list[Place]]:
-    """Each shot's objects, in pieces of about one length and no longer than a window."""
-    spots = prepared.matte.spots
-    for start, stop in itertools.pairwise([0, *prepared.cuts, len(spots)]):
-        for frames in np.array_split(np.arange(start, stop), -(-(stop - start) // LONGEST)):
-            if places := [(frame, n) for frame in frames.tolist() for n in range(len(spots[frame]))]:
-                yield places
-
-
 def reveal_images(
     images: Tensor, mask: Tensor, protect: Tensor | None, masking: MaskSettings, scope: Scope, progress: Progress
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The frames with what could be revealed, the mask of what could not, and the matte of both."""
     fill, kept = Fill(InMemory(images)), None if protect is None else MaskFrames.of(protect)
-    prepared = prepare(fill.footage, MaskFrames.of(mask), kept, masking, scope, progress)
-    revealing, stretches = Revealing(fill, prepared, masking.feather, progress), list(_stretches(prepared))
+    prepared = prepare(fill, MaskFrames.of(mask), kept, masking, scope, progress)
+    revealing, stretches = Revealing(fill, prepared, masking.feather, progress), list(prepared.stretches())
     units = progress.remaining / max(len(stretches), 1)
     with fill.reading() as read:
-        for places in stretches:
+        for _, places in stretches:
             with progress.stage("reveal", units):
                 fill.add(window := revealing.compute(read, places))
             revealing.take(window)
