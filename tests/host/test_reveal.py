@@ -163,7 +163,8 @@ def test_the_model_paints_only_what_was_never_seen(mini, passes):
     ]
     assert 0 < passes[0].pixel.sum() < 0.8 * passes[1].pixel.sum()
     assert passes[0].core.sum() < passes[1].core.sum()
-    assert psnr(results[0], clean, mask > 0) > psnr(results[1], clean, mask > 0) + 2
+    assert psnr(results[0], clean, mask > 0) > psnr(results[1], clean, mask > 0)
+    assert (results[0] - clean)[mask > 0].abs().amax(-1).lt(1 / 255).float().mean() > 0.3
 
 
 def test_a_parked_object_is_generated_once_and_does_not_drift(mini, passes):

@@ -1,42 +1,29 @@
 """Fill some objects from other frames, and say what is left."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..boxes import Box, around, disjoint
 from ..masks.embedding import OPAQUE
 from ..masks.matte import Spot, paint
 from ..pictures.patch import Patch
+from .following import Place, follow
 from .gathering import Gathered, Gathering
 from .scene import Scene, Sources, View
 from .stack import any_within, blurred, least
 from .steadiness import steady
 from .trust import Ballot, ramp, trust_alone
 
-Place = tuple[int, int]  # a frame, and a spot of it
 FAINT = 0.04  # a donor with less weight than this is not fetched
 RIM = 6  # pixels around a hole in which the result is compared with the source
-NEAR = 16  # pixels: objects whose paths come this close are tracked together
 
 
 class Revealed(NamedTuple):
     place: Place
     patch: Patch | None
     remaining: Spot  # in the same box: what the model must still paint
-
-
-def groups(sources: Sources, places: Iterable[Place]) -> Iterator[tuple[list[Place], dict[int, Box]]]:
-    """The places of each object, or of objects whose paths meet, and their box in each frame."""
-    boxes = {place: sources.matte.spots[place[0]][place[1]].box for place in places}
-    for path in disjoint(box.grown(NEAR) for box in boxes.values()):
-        members, by_frame = [place for place, box in boxes.items() if (box & path).area], defaultdict(list)
-        for place in members:
-            by_frame[place[0]].append(boxes[place])
-        yield members, {frame: around(own) for frame, own in by_frame.items()}
 
 
 def _plates(scene: Scene) -> tuple[list[View], list[Tensor]]:
@@ -102,9 +89,12 @@ def _result(place: Place, spot: Spot, found: Gathered | None, feather: int) -> R
     return Revealed(place, Patch(place[0], spot.box, rgb, weight), spot.without(revealed, feather))
 
 
-def reveal(sources: Sources, places: Iterable[Place], feather: int) -> Iterator[Revealed]:
+def reveal(sources: Sources, places: Sequence[Place], feather: int) -> Iterator[Revealed]:
     """Plates come first, then the source's other frames, the nearest first, and last an earlier fill."""
-    for members, holes in groups(sources, places):
+    for members, holes in follow(sources.matte, sources.shot, places):
+        if not sources.plates and all(len(hole.donors) == 1 for hole in holes.values()):  # a stray speck
+            yield from (Revealed((frame, n), None, sources.matte.spots[frame][n]) for frame, n in members)
+            continue
         scene = Scene(sources, holes)
         wanted = _wanted(scene, members)
         (plates, plate_weights), carried, ballot = _plates(scene), _carried(scene), Ballot(scene, wanted)

@@ -1,11 +1,25 @@
-"""How far the mask follows an object. Where it stops with the object in view, other frames may show it unmasked."""
+"""Group the mask's spots into objects, and find the frames that may give each its background.
 
-from collections.abc import Mapping, Sequence
+Where a mask stops with its object in view, the frames beyond may show that object unmasked.
+"""
 
-from ..boxes import Box
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from ..boxes import Box, around, disjoint, whole
+from ..masks.matte import Matte
+
+Place = tuple[int, int]  # a frame, and a spot of it
+BEYOND = 48  # frames before the first target and after the last that may be donors
+NEAR = 16  # pixels: objects whose paths come this close are tracked together
 LEAP = 3  # times its size: the furthest that one object moves in a frame
 GOING = 8  # frames over which an object that leaves the picture gets smaller
+
+
+class Hole(NamedTuple):
+    box: Box
+    donors: range  # of frames, its own among them
 
 
 def _onward(box: Box, present: Sequence[Box], following: Sequence[Box]) -> list[Box]:
@@ -15,7 +29,7 @@ def _onward(box: Box, present: Sequence[Box], following: Sequence[Box]) -> list[
     return overlapping or [other for other in new if box.gap(other) <= LEAP * min(max(box.size), max(other.size))]
 
 
-def last_donors(boxes: Mapping[int, Sequence[Box]], frames: range, picture: Box) -> dict[tuple[int, Box], int]:
+def _last_donors(boxes: Mapping[int, Sequence[Box]], frames: range, picture: Box) -> dict[tuple[int, Box], int]:
     """For each frame's boxes, the last of `frames`, which may run backwards, in which that object is masked or gone."""
     last: dict[tuple[int, Box], int] = {}
     for frame in reversed(frames):
@@ -28,3 +42,19 @@ def last_donors(boxes: Mapping[int, Sequence[Box]], frames: range, picture: Box)
             gone = at_edge and any((other & box).area and other.area > box.area for other in earlier)
             last[frame, box] = frames[-1] if gone else frame
     return last
+
+
+def follow(matte: Matte, shot: range, places: Sequence[Place]) -> Iterator[tuple[list[Place], dict[int, Hole]]]:
+    """The places of each object, or of objects whose paths meet, and their hole in each frame."""
+    frames = range(max(min(places)[0] - BEYOND, shot.start), min(max(places)[0] + BEYOND + 1, shot.stop))
+    boxes, picture = {frame: [spot.box for spot in matte.spots[frame]] for frame in frames}, whole(*matte.shape[1:])
+    first, last = (_last_donors(boxes, frames[::way], picture) for way in (-1, 1))
+    for path in disjoint(boxes[frame][n].grown(NEAR) for frame, n in places):
+        members, by_frame = [(frame, n) for frame, n in places if (boxes[frame][n] & path).area], defaultdict(list)
+        for frame, n in members:
+            by_frame[frame].append(boxes[frame][n])
+        holes = {}
+        for frame, own in by_frame.items():
+            donors = range(min(first[frame, box] for box in own), max(last[frame, box] for box in own) + 1)
+            holes[frame] = Hole(around(own), donors)
+        yield members, holes

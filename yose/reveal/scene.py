@@ -11,13 +11,12 @@ from ..boxes import Box, around, whole
 from ..masks.matte import Matte, Spot, paint
 from ..pictures.patch import Patch
 from ..video.footage import Read
-from .following import last_donors
+from .following import Hole
 from .stack import NODE, WHOLE, Stack, pyramid, step_for
 from .tracking import OUTLIER, Tracker, camera_motions
 
 # Donors are this many frames before and after. They move on with the target, so their grain and motion stay alive.
 OFFSETS = (2, 4, 7, 11, 16, 23, 32, 45, 62, 84)
-BEYOND = 48  # frames before the first target and after the last that are kept
 HOLE_SIDE = 52  # pixels of the stack across a typical hole
 SURROUND = 8  # of them around it
 WIDER_SIDE = 150  # of them across a hole and its `reach`
@@ -67,18 +66,19 @@ class View:
 
 
 class Scene:
-    """`holes` is the box of what is wanted in each target frame. `reach` times its size is added all round."""
+    """`holes` is what is wanted in each target frame. `reach` times its size is added all round."""
 
-    def __init__(self, sources: Sources, holes: Mapping[int, Box], reach: float = 0.0) -> None:
+    def __init__(self, sources: Sources, holes: Mapping[int, Hole], reach: float = 0.0) -> None:
         self.sources, self.holes, self.targets, device = sources, holes, sorted(holes), sources.device
+        boxes = [holes[frame].box for frame in self.targets]
         picture, shot = whole(sources.matte.height, sources.matte.width), sources.shot
-        tall, wide = (max(sides) for sides in zip(*(box.size for box in holes.values()), strict=True))
+        tall, wide = (max(sides) for sides in zip(*(box.size for box in boxes), strict=True))
         side = math.sqrt(tall * wide)
-        typical = max(math.sqrt(sum(box.area for box in holes.values()) / len(holes)), side / 2)
-        area = around(holes.values()).grown(max(round((2 + reach) * side), SEARCH)) & picture
+        typical = max(math.sqrt(sum(box.area for box in boxes) / len(holes)), side / 2)
+        area = around(boxes).grown(max(round((2 + reach) * side), SEARCH)) & picture
         wider = math.sqrt(min(tall + 2 * reach * side, area.height) * min(wide + 2 * reach * side, area.width))
         self.step = step = step_for(area, max(wider / WIDER_SIDE, 2) if reach else typical / HOLE_SIDE)
-        self.frames = range(max(self.targets[0] - BEYOND, shot.start), min(self.targets[-1] + BEYOND + 1, shot.stop))
+        self.frames = range(min(h.donors.start for h in holes.values()), max(h.donors.stop for h in holes.values()))
         middle = (self.targets[0] + self.targets[-1]) / 2
         self.plates = sorted(
             (frame for frame in sources.plates if frame in shot), key=lambda frame: abs(frame - middle)
@@ -93,7 +93,7 @@ class Scene:
         )
         self.size = height, width
         self.boxes = []  # in the stack's pixels
-        for hole in (holes[frame].inside(area) for frame in self.targets):
+        for hole in (box.inside(area) for box in boxes):
             top = min(max(round(((hole.top + hole.bottom) / step - height) / 8) * 4, 0), limits[0] - height)
             left = min(max(round(((hole.left + hole.right) / step - width) / 8) * 4, 0), limits[1] - width)
             self.boxes.append(Box(top, left, top + height, left + width))
@@ -186,17 +186,6 @@ class Scene:
             abs(x - width / 2) < width / 2 + box.width / 5 and abs(y - height / 2) < height / 2 + box.height / 5
         )
 
-    def _ends(self, way: int) -> list[int]:
-        """For each target, the place in the stack of its furthest donor, forwards or backwards."""
-        matte, frames = self.sources.matte, self.frames[::way]
-        boxes = {frame: [spot.box for spot in matte.spots[frame]] for frame in frames}
-        last = last_donors(boxes, frames, whole(matte.height, matte.width))
-        return [
-            max((last[frame, box] for box in boxes[frame] if (box & self.holes[frame]).area), key=frames.index)
-            - self.frames.start
-            for frame in self.targets
-        ]
-
     def views(self, unsettled: Callable[[], Sequence[int]]) -> Iterator[View]:
         """Of the frames before and after, the nearest first, for the targets that are still `unsettled`.
 
@@ -204,14 +193,15 @@ class Scene:
         """
         drifts = {way: self.tracker.no_drift() for way in (-1, 1)}
         reached = {way: list(self.own) for way in (-1, 1)}
-        first, last = self._ends(-1), self._ends(1)
         for offset in OFFSETS:
             targets = unsettled()
             for way in (-1, 1):
                 donors, growth = {}, [1.0] * len(self.own)
                 for target in targets:
                     own, before = self.own[target], reached[way][target]
-                    donor = min(max(own + way * offset, first[target]), last[target])
+                    frame = self.targets[target]
+                    allowed = self.holes[frame].donors
+                    donor = min(max(frame + way * offset, allowed[0]), allowed[-1]) - self.frames.start
                     if donor != before and self._overlaps(target, donor):
                         donors[target] = reached[way][target] = donor
                         growth[target] = (donor - own) / (before - own) if before != own else 1.0

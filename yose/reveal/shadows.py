@@ -1,6 +1,6 @@
 """Find what goes with an object outside its mask: its shadows, its reflections and its light."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..boxes import Box
-from .background import Place, groups
+from .following import Place, follow
 from .scene import Scene, Sources
 from .stack import blurred, least
 
@@ -97,9 +97,11 @@ def _estimate(scene: Scene) -> tuple[Tensor, Tensor]:
     return torch.stack(estimates), torch.stack(known)
 
 
-def find_shadows(sources: Sources, places: Iterable[Place]) -> Iterator[tuple[int, Box, np.ndarray]]:
+def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[tuple[int, Box, np.ndarray]]:
     """A frame, a box of it, and which of its pixels go with the objects at `places`."""
-    for _, holes in groups(sources, places):
+    for _, holes in follow(sources.matte, sources.shot, places):
+        if all(len(hole.donors) == 1 for hole in holes.values()):
+            continue
         scene = Scene(sources, holes, REACH)
         source, inside, visible = (x.cpu() for x in (scene.rgb, scene.inside, scene.visible))
         hole = inside & ~visible

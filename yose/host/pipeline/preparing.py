@@ -21,7 +21,7 @@ from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_ma
 from ...pictures.picture import Picture
 from ...plan.cuts import find_cuts, sampling_stride, thumbnail
 from ...plan.planner import LONGEST
-from ...reveal.background import Place
+from ...reveal.following import Place
 from ...reveal.scene import Sources
 from ...reveal.shadows import find_shadows
 from ...video.fill import Fill

@@ -13,7 +13,8 @@ from ...masks.matte import Spot
 from ...masks.reading import MaskFrames, MaskSettings
 from ...pictures.patch import Patch
 from ...plan.compositing import matte_output
-from ...reveal.background import Place, Revealed, reveal
+from ...reveal.background import Revealed, reveal
+from ...reveal.following import Place
 from ...reveal.scene import Sources
 from ...video.fill import Fill, StoredWindow
 from ...video.footage import Read
