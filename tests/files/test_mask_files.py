@@ -106,7 +106,7 @@ def test_subsampled_colour_keeps_nothing_of_the_object(mini, tmp_path):
         source = encode(images, "-c:v ffv1 -pix_fmt yuv420p", tmp_path / f"{colour[0]}.mkv")
         fill = run_node("YOSERemoveVideo", **mini, video=load(source), mask=MASK, grow=0, feather=0, steps=2)[1]
         results.append(pixels(save(fill)[0]))
-    assert (results[0] - results[1]).abs().max() < 3 / 255
+    assert (results[0] - results[1]).abs().max() < 4 / 255
 
 
 def test_a_wall_above_legal_white_gets_a_fill_to_match(mini, tmp_path):

@@ -45,7 +45,7 @@ def passes(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("speed", "least"), [(0, 60), (2, 45), (1.3, 33)])
+@pytest.mark.parametrize(("speed", "least"), [(0, 60), (2, 45), (1.3, 33), (0.05, 36)])
 def test_it_follows_the_camera(speed, least):
     result, revealed = reveal(clean := panning(speed))
     assert share(revealed) > 0.95
@@ -58,6 +58,13 @@ def test_it_follows_parallax():
     result, revealed = reveal(clean, mask, grow=2, feather=2)
     assert share(revealed, mask) > 0.9
     assert psnr(result, clean, revealed) > 32
+
+
+def test_drifting_clouds_do_not_move_a_tripod_shot():
+    clean = torch.cat([0.5 + 0.2 * panning(0.4)[:, :40], panning(0)[:, 40:]], 1)
+    result, revealed = reveal(clean)
+    assert share(revealed[:, 48:], HOLE[:, 48:]) > 0.5
+    assert psnr(result[:, 48:], clean[:, 48:], revealed[:, 48:]) > 42
 
 
 def test_it_corrects_exposure_and_keeps_light_above_1():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..fill.prefill import push_pull
 from ..masks.embedding import OPAQUE
 from ..masks.matte import Spot, paint
 from ..pictures.patch import Patch
@@ -17,6 +18,9 @@ from .steadiness import steady
 from .trust import Ballot, ramp, trust_alone
 
 FAINT = 0.04  # a donor with less weight than this is not fetched
+OVERLAP = (
+    4  # pixels under the model's fill, or a file's colour samples that the two share would keep some of the object
+)
 RIM = 6  # pixels around a hole in which the result is compared with the source
 
 
@@ -86,6 +90,10 @@ def _result(place: Place, spot: Spot, found: Gathered | None, feather: int) -> R
         revealed[common.inside(spot.box).slices] = found.revealed[common.inside(found.box).slices]
     if not (weight := spot.matte() * revealed).eq(OPAQUE).any():
         return Revealed(place, None, spot)
+    if (edge := (least((~revealed).byte(), OVERLAP) == 0) & ~revealed & spot.matte().eq(OPAQUE)).any():
+        known = revealed[None, None].float()
+        guess = push_pull(rgb.movedim(-1, 0)[None] * known, known, 0.5)[0].movedim(0, -1)
+        rgb[edge], weight[edge] = guess[edge].half(), OPAQUE
     return Revealed(place, Patch(place[0], spot.box, rgb, weight), spot.without(revealed, feather))
 
 

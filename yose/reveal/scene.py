@@ -14,6 +14,7 @@ from ..video.footage import Read
 from .following import Hole
 from .stack import NODE, WHOLE, Stack, pyramid, step_for
 from .tracking import OUTLIER, Tracker, camera_motions
+from .tripod import on_tripod
 
 # Donors are this many frames before and after. They move on with the target, so their grain and motion stay alive.
 OFFSETS = (2, 4, 7, 11, 16, 23, 32, 45, 62, 84)
@@ -102,7 +103,8 @@ class Scene:
 
     def _track(self) -> None:
         stack, device = self.stack, self.sources.device
-        self._poses = self._track_camera()
+        self._tripod = on_tripod(stack, len(self.frames))
+        self._poses = torch.eye(3).repeat(stack.colour.shape[1], 1, 1) if self._tripod else self._track_camera()
         self._arrays, self._inverses = self._poses.numpy(), torch.linalg.inv_ex(self._poses).inverse.numpy()
         own = torch.tensor(self.own, device=device)
         corners = torch.tensor([[box.left, box.top] for box in self.boxes], dtype=torch.float32, device=device)
@@ -163,8 +165,9 @@ class Scene:
         targets, index = (torch.tensor(list(numbers), device=device) for numbers in (donors, donors.values()))
         tracker, motions = self.tracker.part(targets), self.motions(donors, list(donors.values()))
         drift = self.tracker.no_drift() if drift is None else drift
-        drift[targets] = found = tracker.align(index, motions, drift[targets])
-        places = tracker.donor_places(motions, found)
+        if not self._tripod:
+            drift[targets] = tracker.align(index, motions, drift[targets])
+        places = tracker.donor_places(motions, drift[targets])
         sampled, exists = (
             stack.sample(stack.colour if filled else stack.colour[:4], index, places),
             stack.inside(places),
