@@ -32,7 +32,8 @@ def lasting(metadata: dict[str, str]) -> dict[str, str]:
 
 
 def side_data(frame: av.VideoFrame) -> dict[str, bytes]:
-    return {kind.name: bytes(frame.side_data[kind]) for kind in frame.side_data.keys()}  # noqa: SIM118
+    held: Any = frame.side_data  # by index, since what iterating gives differs between PyAV's versions
+    return {held[index].type.name: bytes(held[index]) for index in range(len(held))}
 
 
 def timecode(container: Any) -> str | None:
