@@ -59,7 +59,12 @@ def _splicing(file: VideoFile, encoding: Encoding, header: bytes | None) -> list
     """The encoding that can put new frames among the source's own, if there is one."""
     codec, copying = encoding.codec, replace(encoding, copies=True)
     alone = encoding.encoder == "ffv1" or codec.intra_only or (codec.lossless and not codec.lossy)
-    if not alone or not file.in_order or file.crop:
+    if (
+        not alone
+        or not file.in_order
+        or file.crop
+        or (file.facts.turns and Movie(Content(Fill(file)), copying).upright)
+    ):
         return []
     variants = encodings.ffv1_variants(copying) if encoding.encoder == "ffv1" else [copying]
     fitting = (variant for variant in variants if _fits_among(variant, file, header))

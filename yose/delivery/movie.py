@@ -34,7 +34,7 @@ class Movie:
     @property
     def upright(self) -> bool:
         """Whether the pixels are turned, since the file cannot say that they should be."""
-        return not self.encoding.copies and not (CAN_ROTATE and self.encoding.container.muxer in ("mp4", "mov"))
+        return not (CAN_ROTATE and self.encoding.container.muxer in ("mp4", "mov"))
 
     def _source_tags(self) -> tuple[int, int, int]:
         with self.content.fill.footage.tracks() as source:
@@ -90,15 +90,19 @@ class Movie:
         frame.pict_type = av.video.frame.PictureType.NONE  # let the encoder choose
         return encoder.encode(frame)
 
+    def _add_stream(self, output: Any, first: av.VideoFrame, converted: av.VideoFrame) -> Any:
+        stream = output.add_stream(self.encoding.encoder, self.content.facts.timeline.rate)
+        self.configure(stream.codec_context, first, converted)
+        stream.time_base = stream.codec_context.time_base
+        if self.content.turns and not self.upright:
+            stream.set_display_matrix(np.frombuffer(side_data(first)["DISPLAYMATRIX"], np.int32).tolist())
+        return stream
+
     def _encoded(self, output: Any, ticks: list[int]) -> Iterator[list[av.Packet]]:
         """Add the picture's stream. Gives the packets that come of each frame."""
         frames, convert = self.content.frames(), self.converter()
         first = next(frames)
-        stream = output.add_stream(self.encoding.encoder, self.content.facts.timeline.rate)
-        self.configure(stream.codec_context, first, converted := convert(first))
-        stream.time_base = stream.codec_context.time_base
-        if self.content.turns and not self.upright:
-            stream.set_display_matrix(np.frombuffer(side_data(first)["DISPLAYMATRIX"], np.int32).tolist())
+        stream = self._add_stream(output, first, converted := convert(first))
 
         def packets() -> Iterator[list[av.Packet]]:
             for tick, frame in zip(ticks, itertools.chain([converted], map(convert, frames)), strict=False):
@@ -111,9 +115,7 @@ class Movie:
         """The same with the source's own packets, but for the runs between key frames that the fill changes."""
         fill, file, video = self.content.fill, self.content.fill.footage, source.streams.video[0]
         assert isinstance(file, VideoFile)
-        stream = output.add_stream_from_template(video, opaque=True)
-        stream.time_base, stream.codec_context.framerate = file.facts.timeline.unit, file.facts.timeline.rate
-        stream.codec_context.sample_aspect_ratio = file.facts.pixel_aspect
+        stream = self._add_stream(output, first := next(file.frames()), self.converter()(first))
         with contextlib.suppress(UnicodeDecodeError, ValueError):  # many containers have no such tag
             stream.codec_context.codec_tag = video.codec_context.codec_tag
         encoder, convert = self.own_encoder(), self.converter()

@@ -156,7 +156,7 @@ class VideoFile(Footage):
             for frame in self._prepared(self._trim(self._decode(container, audited()), video.time_base)):
                 inspection.add(frame)
                 stamps.append(frame.pts)
-                self.keys.append(frame.key_frame)
+                self.keys.append(frame.key_frame or video.codec_context.codec.intra_only)  # some are not marked
             ordered = bool(stamps) and in_order(
                 stamps, longest := JOIN / video.time_base if joinable(container) else np.inf
             )
