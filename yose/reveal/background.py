@@ -76,10 +76,8 @@ def _wanted(scene: Scene, members: Sequence[Place]) -> Tensor:
     wanted, step = torch.zeros(len(scene.targets), *scene.size), scene.step
     for frame, number in members:
         target = scene.targets.index(frame)
-        box = scene.in_picture(target)
-        wanted[target] += any_within(paint([scene.sources.matte.spots[frame][number]], box, Spot.painted)[None], step)[
-            0
-        ]
+        matte = paint([scene.sources.matte.spots[frame][number]], scene.in_picture(target), Spot.painted)
+        wanted[target] += any_within(matte[None], step)[0]
     return (least(-wanted.to(scene.inside.device), -(-RIM // step)) < 0) & scene.inside
 
 
@@ -111,7 +109,7 @@ def reveal(sources: Sources, places: Sequence[Place], feather: int) -> Iterator[
         views = [voter.view for voter in ballot.voters] + carried
         trusts = ballot.trusts() + [trust_alone(scene, view) for view in carried]
         weights, covered = _weights(scene, plate_weights, views, trusts)
-        # Plates and an earlier fill are steady by their nature, and a fill may hold motion.
+        # Only the source's frames are checked for jumps: a plate has none, and a fill may hold motion.
         own = slice(len(plates), len(weights) - len(carried))
         covered = steady(scene, (plates + views)[own], weights[own], covered)
         results = Gathering(scene, wanted).run(plates + views, weights, covered)
