@@ -152,7 +152,7 @@ def test_a_new_seed_reruns_only_sampling_and_decoding(url):
 
 
 def test_one_progress_bar_with_previews_and_a_line(url):
-    prompt = workflow("remove_with_mask_video", seed=3)
+    prompt = workflow("remove_with_mask_video", seed=3, reveal=False)
     events = watch(url, prompt)
     bar = [e["data"] for e in events if e["type"] == "progress"]
     assert {(step["node"], step["max"]) for step in bar} == {(find(prompt, "YOSERemoveVideo"), 1000)}
@@ -168,7 +168,10 @@ def test_cancel_stops_the_job_and_the_next_one_runs(url, base):
         if event["type"] == "progress" and event["data"]["value"] > 350:
             await session.post("/interrupt")
 
-    assert watch(url, workflow("remove_with_mask_video", steps=1000), cancel)[-1]["type"] == "execution_interrupted"
+    assert (
+        watch(url, workflow("remove_with_mask_video", steps=1000, reveal=False), cancel)[-1]["type"]
+        == "execution_interrupted"
+    )
     assert not list((base / "temp").rglob("*.part"))
     assert saved_shape(base, submit(url, workflow("remove_with_mask_video", seed=4))) == SHAPE
 

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from enum import Enum
 from fractions import Fraction
 from typing import Any
 
@@ -32,8 +33,9 @@ def lasting(metadata: dict[str, str]) -> dict[str, str]:
 
 
 def side_data(frame: av.VideoFrame) -> dict[str, bytes]:
-    held: Any = frame.side_data  # by index, since what iterating gives differs between PyAV's versions
-    return {held[index].type.name: bytes(held[index]) for index in range(len(held))}
+    held: Any = frame.side_data
+    entries = (held[item] if isinstance(item, Enum) else item for item in held)  # PyAV 16 yields entries, not keys
+    return {entry.type.name: bytes(entry) for entry in entries}
 
 
 def timecode(container: Any) -> str | None:
