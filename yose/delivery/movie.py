@@ -115,10 +115,11 @@ class Movie:
         """The same with the source's own packets, but for the runs between key frames that the fill changes."""
         fill, file, video = self.content.fill, self.content.fill.footage, source.streams.video[0]
         assert isinstance(file, VideoFile)
-        stream = self._add_stream(output, first := next(file.frames()), self.converter()(first))
+        first, convert = next(file.frames()), self.converter()
+        stream = self._add_stream(output, first, convert(first))
         with contextlib.suppress(UnicodeDecodeError, ValueError):  # many containers have no such tag
             stream.codec_context.codec_tag = video.codec_context.codec_tag
-        encoder, convert = self.own_encoder(), self.converter()
+        encoder = self.own_encoder()
 
         def packets() -> Iterator[list[av.Packet]]:
             starts = sorted({0, *(number for number, key in enumerate(file.keys) if key)})

@@ -10,7 +10,7 @@ from ..fill.prefill import push_pull
 from ..masks.embedding import OPAQUE
 from ..masks.matte import Spot, paint
 from ..pictures.patch import Patch
-from .following import Place, follow
+from .following import Place, follow, has_donors
 from .gathering import Gathered, Gathering
 from .scene import Scene, Sources, View
 from .stack import any_within, blurred, least
@@ -98,7 +98,7 @@ def _result(place: Place, spot: Spot, found: Gathered | None, feather: int) -> R
 def reveal(sources: Sources, places: Sequence[Place], feather: int) -> Iterator[Revealed]:
     """Plates come first, then the source's other frames, the nearest first, and last an earlier fill."""
     for members, holes in follow(sources.matte, sources.shot, places):
-        if not sources.plates and all(len(hole.donors) == 1 for hole in holes.values()):  # a stray speck
+        if not sources.plates and not has_donors(holes):
             yield from (Revealed((frame, n), None, sources.matte.spots[frame][n]) for frame, n in members)
             continue
         scene = Scene(sources, holes)

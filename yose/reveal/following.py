@@ -22,6 +22,11 @@ class Hole(NamedTuple):
     donors: range  # of frames, its own among them
 
 
+def has_donors(holes: Mapping[int, Hole]) -> bool:
+    """A stray speck has none."""
+    return any(len(hole.donors) > 1 for hole in holes.values())
+
+
 def _onward(box: Box, present: Sequence[Box], following: Sequence[Box]) -> list[Box]:
     """Where an object is in the next frame: in the boxes that overlap it, or else in a near one that is no other's."""
     new = (other for other in following if not any((other & own).area for own in present))

@@ -9,7 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..boxes import Box
-from .following import Place, follow
+from .following import Place, follow, has_donors
 from .scene import Scene, Sources
 from .stack import blurred, least
 
@@ -100,7 +100,7 @@ def _estimate(scene: Scene) -> tuple[Tensor, Tensor]:
 def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[tuple[int, Box, np.ndarray]]:
     """A frame, a box of it, and which of its pixels go with the objects at `places`."""
     for _, holes in follow(sources.matte, sources.shot, places):
-        if all(len(hole.donors) == 1 for hole in holes.values()):
+        if not has_donors(holes):
             continue
         scene = Scene(sources, holes, REACH)
         source, inside, visible = (x.cpu() for x in (scene.rgb, scene.inside, scene.visible))
