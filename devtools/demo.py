@@ -73,6 +73,8 @@ def main() -> None:
     else:
         print("Using the miniature, a test and demo model. Pass --published for real quality.")
     settings = [] if args.published else [f"{name}={value}" for name, value in MINIATURE.items()]
+    if args.video is None:  # other frames show all that the generated ball hides, so no model would run
+        settings.append("reveal=false")
     args.output.mkdir(parents=True, exist_ok=True)
     result, picture = args.output / "result.mp4", args.output / "before_after.png"
     with tempfile.TemporaryDirectory() as scratch:
