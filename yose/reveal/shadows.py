@@ -23,6 +23,7 @@ RANK = 0.85  # of the estimate among the views by brightness, since a long shado
 SHADE = 4  # pixels: half the width of a thin shadow
 PLAIN_GROUND = 0.2  # with more thin dark shapes than this share, the scene has enough else to track
 SPAN, STAYS = 8, 0.55  # over so many frames each way, a patch must be near the same place by the object this often
+LONG_SPAN, LASTS = 32, 0.4  # and over so many, joined to it this often. A thing that rolls by is so only briefly
 WANDER = 5  # pixels: how near
 GAP = 2  # pixels across which a patch still joins the object
 
@@ -35,7 +36,7 @@ def _mean_around(values: Tensor) -> Tensor:
     return torch.from_numpy(ndimage.uniform_filter(values.float().numpy(), (1, AROUND, AROUND)))
 
 
-def _stays(patches: Tensor, hole: Tensor, known: Tensor) -> Tensor:
+def _stays(patches: Tensor, hole: Tensor, known: Tensor, span: int = SPAN) -> Tensor:
     """How often each place, taken from the object's centre, is in or near a patch in the frames around."""
     centres = [
         np.round(ndimage.center_of_mass(frame)).astype(int) if frame.any() else np.zeros(2, int)
@@ -44,7 +45,7 @@ def _stays(patches: Tensor, hole: Tensor, known: Tensor) -> Tensor:
     pairs = torch.stack([_grown(patches, WANDER), known | patches], 1).float()
     followed = torch.stack([pair.roll(tuple(-centre), (1, 2)) for pair, centre in zip(pairs, centres, strict=True)])
     followed[:, 0] *= followed[:, 1]
-    sums = torch.from_numpy(ndimage.uniform_filter1d(followed.numpy(), 2 * SPAN + 1, 0, mode="constant"))
+    sums = torch.from_numpy(ndimage.uniform_filter1d(followed.numpy(), 2 * span + 1, 0, mode="constant"))
     shares = sums[:, 0] / sums[:, 1].clamp_min(1e-3)
     return torch.stack([share.roll(tuple(centre), (0, 1)) for share, centre in zip(shares, centres, strict=True)])
 
@@ -110,6 +111,7 @@ def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[tuple[in
             scene.hide(doubtful)
         estimate, known = _estimate(scene)
         added = widen(source, estimate, known & inside, hole) & visible
+        added &= _stays(added, hole, known & visible, LONG_SPAN) > LASTS
         for target, frame in enumerate(scene.targets):
             if added[target].any():
                 # Up to the object's mask, across the strip that its feather kept out of sight.
