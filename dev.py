@@ -3,7 +3,7 @@
 python dev.py demo        remove an object from a clip through a real ComfyUI
 python dev.py test        run the tests; further arguments go to pytest
 python dev.py lint        run ruff, mypy and import-linter
-python dev.py bench       run a benchmark: step, vae, job, vace, memory, long, reveal, train, quality, ablation
+python dev.py bench       run a benchmark: docs/benchmarks.md names them
 python dev.py workflows   write the templates' API forms
 python dev.py help        write the help pages' tables from the nodes' schemas
 python dev.py miniature   train the miniature, a test and demo model, again

@@ -9,19 +9,24 @@ import torch
 
 from devtools.host import import_host
 
-NAMES = ("step", "vae", "job", "vace", "memory", "long", "reveal", "train", "quality", "ablation")
+FOLDERS = {
+    "model": ("step", "vae", "vace", "memory", "train"),
+    "jobs": ("job", "plan", "stream", "long"),
+    "results": ("reveal", "effects", "quality", "ablation"),
+}
+NAMES = {name: folder for folder, names in FOLDERS.items() for name in names}
 
 
 def main() -> None:
     arguments = sys.argv[1:]
-    name = arguments.pop(0) if arguments and not arguments[0].startswith("-") else NAMES[0]
+    name = arguments.pop(0) if arguments and not arguments[0].startswith("-") else "step"
     if name not in NAMES:
         raise SystemExit(f"The benchmarks are {', '.join(NAMES)}.")
     import_host()
     logging.getLogger().setLevel(logging.ERROR)
     from .support.tables import hardware
 
-    benchmark = importlib.import_module(f"benchmarks.{name}")
+    benchmark = importlib.import_module(f"benchmarks.{NAMES[name]}.{name}")
     parser = argparse.ArgumentParser(f"dev.py bench {name}", description=benchmark.__doc__)
     if hasattr(benchmark, "options"):
         benchmark.options(parser)

@@ -11,10 +11,12 @@ from PIL import Image
 from torch import Tensor
 
 
-def write_clip(path: Path, frames: Iterable[Tensor], rate: Fraction | int = 24, pix_fmt: str = "yuv444p") -> Path:
+def write_clip(
+    path: Path, frames: Iterable[Tensor], rate: Fraction | int = 24, pix_fmt: str = "yuv444p", crf: int = 8
+) -> Path:
     """Frames are RGB [H, W, 3] or masks [H, W], in 0..1."""
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate, {"crf": "8", "preset": "veryfast"})
+        stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "veryfast"})
         for index, frame in enumerate(frames):
             rgb = frame if frame.ndim == 3 else frame[..., None].expand(-1, -1, 3)
             if index == 0:

@@ -1,6 +1,7 @@
 """The pack's nodes, called in this process. `import_host` must have run."""
 
 import asyncio
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -35,10 +36,15 @@ def node_classes() -> dict[str, Any]:
     return {node.define_schema().node_id: node for node in asyncio.run(load())}
 
 
-def run_node(node_id: str, **inputs: Any) -> Any:
-    """Run one of our nodes in inference mode, with the editor's defaults for required widgets that are left out."""
+def run_node(node_id: str, prompt: dict[str, Any] | None = None, /, **inputs: Any) -> Any:
+    """Run one of our nodes in inference mode, with the editor's defaults for required widgets that are left out.
+
+    With a `prompt`, the node runs as that prompt's node "1".
+    """
+    from comfy_execution.utils import CurrentNodeContext
+
     node = node_classes()[node_id]
     required = [item for item in node.define_schema().inputs if not item.optional]
     defaults = {item.id: item.default for item in required if getattr(item, "default", None) is not None}
-    with torch.inference_mode():
-        return node.PREPARE_CLASS_CLONE(None).execute(**defaults | inputs)
+    with torch.inference_mode(), CurrentNodeContext("script", "1") if prompt else contextlib.nullcontext():
+        return node.PREPARE_CLASS_CLONE({"hidden_inputs": {"PROMPT": prompt}}).execute(**defaults | inputs)

@@ -3,6 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 
 from ..yose.host.patch.patcher import register_folder
+from .apply_svor import ApplySVOR
 from .check import Check
 from .load_minimax import LoadMiniMax
 from .media.load_sequence import LoadSequence
@@ -27,6 +28,7 @@ class YoseExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             LoadMiniMax,
+            ApplySVOR,
             ModelPatcher,
             Remove,
             RemoveVideo,

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..yose.host.check.report import check
 from ..yose.host.pipeline.job import Job
 from ..yose.host.pipeline.preparing import Scope
-from .inputs import CATEGORY, MASK_TIP, PROMPTS, VAE
+from .inputs import CATEGORY, MASK_TIP, PROMPTS, SPEED, VAE
 from .shown import preview
 
 
@@ -27,6 +27,7 @@ class Check(io.ComfyNode):
                 ),
                 io.Mask.Input("mask", optional=True, tooltip=MASK_TIP),
                 *PROMPTS,
+                SPEED,
             ],
             outputs=[
                 io.String.Output("report", tooltip="Each finding with its mark, and the versions. For a bug report."),

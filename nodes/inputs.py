@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from comfy_api.latest import io
 
-from ..yose.host.pipeline.job import WORKING_SIZE, Job
+from ..yose.host.pipeline.job import EXACT, SPEEDS, WORKING_SIZE, Job
 from ..yose.host.pipeline.preparing import Scope
-from ..yose.host.pipeline.sampling import SamplerSettings
+from ..yose.host.steps.sampling import SamplerSettings
 from ..yose.masks.reading import MaskSettings
 
 CATEGORY = "YOSE"
@@ -21,7 +21,9 @@ def extra(tooltip: str) -> dict[str, Any]:
     return {"optional": True, "advanced": True, "tooltip": tooltip}
 
 
-MODEL = io.Model.Input("model", tooltip="MiniMax-Remover or VACE, from YOSE Model Patcher. Unpatched, it runs dense.")
+MODEL = io.Model.Input(
+    "model", tooltip="MiniMax-Remover, VACE or SVOR, from YOSE Model Patcher. Unpatched, it is dense."
+)
 VAE = io.Vae.Input("vae", tooltip="The Wan 2.1 VAE.")
 IMAGES = io.Image.Input("images", tooltip="The original clip, as RGB or RGBA frames.")
 MASK_TIP = "White means remove. One mask per frame, or one for the whole clip, at any size with the clip's aspect."
@@ -30,14 +32,14 @@ YOSE_MASK = YoseMask.Input("yose_mask", tooltip="From YOSE Mask Embed, for the s
 SEED = io.Int.Input("seed", default=0, min=0, max=2**64 - 1, control_after_generate=True, tooltip="Picks the noise.")
 SAMPLING = [
     SEED,
-    io.Int.Input("steps", default=0, min=0, max=1000, tooltip="0 is the model's own: 12 for MiniMax, 20 for VACE."),
+    io.Int.Input("steps", default=0, min=0, max=1000, tooltip="0 is the model's own: 12 for MiniMax, else 20."),
     io.Float.Input(
         "cfg",
         default=0.0,
         min=0.0,
         max=100.0,
         step=0.1,
-        tooltip="Guidance. 0 is the model's own: none for MiniMax, 6 for VACE.",
+        tooltip="Guidance. 0 is the model's own: 6 for VACE and SVOR. MiniMax has none.",
     ),
 ]
 SOLVER = [
@@ -45,8 +47,10 @@ SOLVER = [
     io.Sigmas.Input("sigmas", optional=True, tooltip="Replaces the model's own schedule, and `steps`."),
 ]
 PROMPTS = [
-    io.Conditioning.Input("positive", optional=True, tooltip="VACE only: describe the scene without the object."),
-    io.Conditioning.Input("negative", optional=True, tooltip="VACE only: what to avoid. Without it, an empty one."),
+    io.Conditioning.Input(
+        "positive", optional=True, tooltip="VACE: describe the scene without the object. SVOR: its own prompt."
+    ),
+    io.Conditioning.Input("negative", optional=True, tooltip="What to avoid. SVOR needs one, and VACE can do without."),
 ]
 GROW = io.Int.Input("grow", default=MaskSettings.grow, min=0, max=256, tooltip="Pixels to widen the mask by.")
 MASKING = [
@@ -83,7 +87,7 @@ REVEALING = [
         default=False,
         optional=True,
         tooltip="Also remove the shadows, reflections and light that join the object and move with it. "
-        "They are found by comparing with other frames, so the object must move.",
+        "SVOR finds them itself. Otherwise they are found by comparing with other frames, so the object must move.",
     ),
     io.Image.Input(
         "plates", **extra("Frames with the object painted out. They are tracked, and come before all else.")
@@ -123,6 +127,14 @@ REMOVAL = [
     ),
     *REVEALING,
 ]
+SPEED = io.Combo.Input(
+    "speed",
+    options=list(SPEEDS),
+    default=EXACT,
+    optional=True,
+    tooltip="fast thins the context far from the mask, and guides only SVOR's early steps. It changes the fill: "
+    "YOSE Check shows by how much with your model.",
+)
 RESULT = [
     io.Image.Output(
         "images", tooltip="The clip without the object. Where the matte is 0 it is the input, bit for bit."

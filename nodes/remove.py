@@ -6,7 +6,7 @@ from torch import Tensor
 from ..yose.host.pipeline.remove import remove_from_images
 from ..yose.host.progress import Progress
 from ..yose.plan.compositing import matte_output
-from .inputs import CATEGORY, IMAGES, MASK, MODEL, REMOVAL, RESULT, VAE, removal_job
+from .inputs import CATEGORY, IMAGES, MASK, MODEL, REMOVAL, RESULT, SPEED, VAE, removal_job
 from .shown import shown
 
 
@@ -19,7 +19,7 @@ class Remove(io.ComfyNode):
             category=CATEGORY,
             search_aliases=["erase", "video inpainting", "clean plate"],
             description="Removes the masked object from frames of any size and count. All other pixels stay identical.",
-            inputs=[MODEL, VAE, IMAGES, MASK, *REMOVAL],
+            inputs=[MODEL, VAE, IMAGES, MASK, *REMOVAL, SPEED],
             outputs=RESULT,
         )
 

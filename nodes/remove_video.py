@@ -2,9 +2,10 @@ from typing import Any
 
 from comfy_api.latest import Input, io
 
+from ..yose.host.media.early import wanted_files
 from ..yose.host.pipeline.remove_video import MaskInputs, remove_from_video
 from ..yose.host.progress import Progress
-from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, VAE, YoseFill, extra, removal_job, take
+from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, SPEED, VAE, YoseFill, extra, removal_job, take
 from .shown import shown
 
 
@@ -29,6 +30,7 @@ class RemoveVideo(io.ComfyNode):
                 ),
                 *REMOVAL,
                 io.Video.Input("protect_video", **extra("`protect` as a video, matched by frame index.")),
+                SPEED,
             ],
             outputs=[
                 io.Video.Output(
@@ -36,10 +38,11 @@ class RemoveVideo(io.ComfyNode):
                 ),
                 YoseFill.Output("fill", tooltip="For YOSE Save, which writes a master, a layer or a matte from it."),
             ],
+            hidden=[io.Hidden.prompt],
         )
 
     @classmethod
     def execute(cls, video: Input.Video, **inputs: Any) -> io.NodeOutput:
         progress, masks = Progress(), take(MaskInputs, inputs)
-        result, fill = remove_from_video(removal_job(inputs), video, masks, progress)
+        result, fill = remove_from_video(removal_job(inputs), video, masks, wanted_files(cls.hidden.prompt), progress)
         return io.NodeOutput(result, fill, ui=shown(progress))

@@ -32,7 +32,7 @@ def host_folders(tmp_path_factory):
         (base / kind).mkdir()
         getattr(folder_paths, f"set_{kind}_directory")(str(base / kind))
     node_classes()
-    for kind in ("diffusion_models", "vae", "yose"):
+    for kind in ("diffusion_models", "loras", "vae", "yose"):
         (base / "models" / kind).mkdir(parents=True, exist_ok=True)
         folder_paths.add_model_folder_path(kind, str(base / "models" / kind), is_default=True)
         folder_paths.add_model_folder_path(kind, str(MODELS / kind))
@@ -40,7 +40,10 @@ def host_folders(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def seed():
+def fresh_start():
+    from yose.host.pipeline import reuse
+
+    reuse.forget()
     torch.manual_seed(0)
 
 

@@ -44,8 +44,9 @@ class Box(NamedTuple):
     def __or__(self, other: "Box") -> "Box":
         return Box(min(self[0], other[0]), min(self[1], other[1]), max(self[2], other[2]), max(self[3], other[3]))
 
-    def grown(self, by: int) -> "Box":
-        return Box(self.top - by, self.left - by, self.bottom + by, self.right + by)
+    def grown(self, by: int, across: int | None = None) -> "Box":
+        across = by if across is None else across
+        return Box(self.top - by, self.left - across, self.bottom + by, self.right + across)
 
     def moved(self, down: int, right: int) -> "Box":
         return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)

@@ -1,9 +1,10 @@
 """The strides of Wan's VAE and DiT, and moving between frames, latents and tokens."""
 
-import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
+
+from .buffers import zeros
 
 CELL = 8  # pixels along a side of a cell, which the VAE makes one latent pixel
 PATCH = 2  # latent pixels along a side of a token
@@ -17,13 +18,22 @@ def padded_shape(frames: int, height: int, width: int) -> tuple[int, int, int]:
     return frames + (1 - frames) % STRIDE, height + -height % TOKEN, width + -width % TOKEN
 
 
-def pad_clip(clip: Tensor) -> Tensor:
+def pad_clip(clip: Tensor, copy: bool = False) -> Tensor:
     """Pad [T, H, W, ...] to `padded_shape` by repeating the last frame, row and column."""
-    for dim, size in enumerate(padded_shape(*clip.shape[:3])):
-        if extra := size - clip.shape[dim]:
-            shape = [extra if d == dim else -1 for d in range(clip.ndim)]
-            clip = torch.cat([clip, clip.narrow(dim, -1, 1).expand(shape)], dim)
-    return clip
+    frames, height, width = clip.shape[:3]
+    if (shape := padded_shape(frames, height, width)) == clip.shape[:3] and not copy:
+        return clip
+    padded = zeros((*shape, *clip.shape[3:]), clip.dtype, clip.device)
+    padded[:frames, :height, :width] = clip
+    return repeat_edges(padded, frames, height, width)
+
+
+def repeat_edges(padded: Tensor, frames: int, height: int, width: int) -> Tensor:
+    """Fill the padding of a clip of this shape, in place."""
+    padded[:frames, :height, width:] = padded[:frames, :height, width - 1 : width]
+    padded[:frames, height:] = padded[:frames, height - 1 : height]
+    padded[frames:] = padded[frames - 1 : frames]
+    return padded
 
 
 def enlarge(values: Tensor, factor: int) -> Tensor:

@@ -34,10 +34,11 @@ def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cases", nargs="+", choices=[*DISCS, *footage], default=[*DISCS, *footage])
 
 
+def disc_case(name: str, shape: tuple[int, int, int] = STANDARD) -> Case:
+    mask = crossing_disc(*shape, *DISCS[name])
+    return Case(name, with_object(scene(0, *shape), mask), mask.float(), MaskSettings(grow=0))
+
+
 def cases(names: list[str]) -> Iterator[Case]:
     for name in names:
-        if name in DISCS:
-            mask = crossing_disc(*STANDARD, *DISCS[name])
-            yield Case(name, with_object(scene(0, *STANDARD), mask), mask.float(), MaskSettings(grow=0))
-        else:
-            yield Case(name, *clip_and_mask(name), MaskSettings())
+        yield disc_case(name) if name in DISCS else Case(name, *clip_and_mask(name), MaskSettings())

@@ -1,4 +1,4 @@
-"""Four ways to do the whole job, each timed by stage."""
+"""Ways to do the whole job, each timed by stage."""
 
 import contextlib
 from collections import defaultdict
@@ -22,9 +22,11 @@ from yose.grid import CELL, TOKEN, enlarge, pad_clip
 from yose.host.measure import now
 from yose.host.models.conditioning import KEY, Encoded
 from yose.host.models.minimax import MINIMAX
-from yose.host.pipeline import decode, encode, job
-from yose.host.pipeline.sampling import SamplerSettings, sample
+from yose.host.pipeline import generating, reuse
+from yose.host.pipeline.revealing import Revealing
 from yose.host.progress import Progress
+from yose.host.steps import decode, encode
+from yose.host.steps.sampling import SamplerSettings, sample
 from yose.masks.embedding import OPAQUE, Masks, embed, selected_latents
 
 from .clips import Case
@@ -108,23 +110,22 @@ def crop(models: Models, case: Case, stages: Stages) -> Tensor:
 
 @contextlib.contextmanager
 def _timing(stages: Stages) -> Iterator[None]:
-    places = [(encode, "encode_alike"), (encode, "encode_on_flat"), (job, "sample"), (decode, "decode_into")]
+    places = {
+        "encode": [(encode, "encode_alike"), (encode, "encode_on_flat")],
+        "sample": [(generating, "sample")],
+        "decode": [(decode, "decode_into")],
+        "reveal": [(Revealing, "compute")],
+    }
     with contextlib.ExitStack() as stack:
-        for module, name in places:
-            stack.enter_context(
-                mock.patch.object(module, name, stages.timed(name.split("_")[0], getattr(module, name)))
-            )
+        for stage, own in places.items():
+            for owner, name in own:
+                stack.enter_context(mock.patch.object(owner, name, stages.timed(stage, getattr(owner, name))))
         yield
 
 
-def ours(models: Models, case: Case, stages: Stages) -> Tensor:
-    """The YOSE Remove Object node, with nothing revealed: what that saves depends on the footage."""
-    inputs = {
-        "images": case.images,
-        "mask": case.mask,
-        "steps": models.steps,
-        "grow": case.settings.grow,
-        "reveal": False,
-    }
+def ours(models: Models, case: Case, stages: Stages, **settings: Any) -> Tensor:
+    """The YOSE Remove Object node."""
+    inputs = {"images": case.images, "mask": case.mask, "steps": models.steps, "grow": case.settings.grow}
+    reuse.forget()
     with _timing(stages):
-        return run_node("YOSERemove", model=models.sparse, vae=models.vae, **inputs)[0]
+        return run_node("YOSERemove", model=models.sparse, vae=models.vae, **inputs, **settings)[0]

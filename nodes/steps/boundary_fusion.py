@@ -2,7 +2,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ...yose.host.models.conditioning import Latent
-from ...yose.host.pipeline.chain import fusion_step
+from ...yose.host.steps.chain import fusion_step
 from ...yose.masks.matte import Matte
 from ..inputs import GRAIN, IMAGES, RESULT, STEPS_CATEGORY, YOSE_MASK
 

@@ -2,7 +2,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ...yose.host.models.family import Conditioning
-from ...yose.host.pipeline.chain import encode_step
+from ...yose.host.steps.chain import encode_step
 from ...yose.masks.matte import Matte
 from ..inputs import IMAGES, MODEL, PROMPTS, REFERENCE, STEPS_CATEGORY, VAE, YOSE_MASK
 

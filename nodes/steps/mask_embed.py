@@ -3,7 +3,7 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ...yose.host.pipeline.chain import embed_step
+from ...yose.host.steps.chain import embed_step
 from ...yose.masks.reading import MaskSettings
 from ..inputs import GROW, IMAGES, MASK, MASKING, STEPS_CATEGORY, YoseMask
 

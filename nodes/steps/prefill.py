@@ -1,7 +1,7 @@
 from comfy_api.latest import io
 from torch import Tensor
 
-from ...yose.host.pipeline.chain import prefill_step
+from ...yose.host.steps.chain import prefill_step
 from ...yose.masks.matte import Matte
 from ..inputs import IMAGES, STEPS_CATEGORY, YOSE_MASK
 

@@ -4,8 +4,8 @@ from comfy_api.latest import io
 
 from ...yose.host.models.conditioning import Latent
 from ...yose.host.models.family import Conditioning
-from ...yose.host.pipeline.chain import sample_step
-from ...yose.host.pipeline.sampling import SamplerSettings
+from ...yose.host.steps.chain import sample_step
+from ...yose.host.steps.sampling import SamplerSettings
 from ..inputs import MODEL, SAMPLING, SOLVER, STEPS_CATEGORY
 
 

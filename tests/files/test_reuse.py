@@ -18,17 +18,11 @@ from miniature.scenes import scene, with_object
 from support import square
 from yose.host.media.filled_video import temp_folder
 from yose.host.patch.patcher import patch_model
-from yose.host.pipeline import job, reuse
+from yose.host.pipeline import generating, reuse
 from yose.video import fill
 
 SHAPE = (385, 32, 48)  # five windows
 MASK = square(1, *SHAPE[1:], 8, 12, 8)
-
-
-@pytest.fixture(autouse=True)
-def nothing_unfinished():
-    reuse._unfinished.clear()
-    gc.collect()
 
 
 @pytest.fixture
@@ -41,15 +35,15 @@ class Passes:
     """Counts the windows that reach the model, and fails the one with a given number."""
 
     def __init__(self, monkeypatch):
-        self.count, self.fails, encode = 0, {}, job.encode
+        self.count, self.fails, sample = 0, {}, generating.sample
 
         def counted(*args):
             self.count += 1
             if error := self.fails.pop(self.count, None):
                 raise error
-            return encode(*args)
+            return sample(*args)
 
-        monkeypatch.setattr(job, "encode", counted)
+        monkeypatch.setattr(generating, "sample", counted)
 
     def stop(self, inputs, window, error=management.InterruptProcessingException, node="YOSERemoveVideo"):
         self.count, self.fails = 0, {window: error}

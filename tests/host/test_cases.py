@@ -8,7 +8,7 @@ from devtools.pack import run_node
 from miniature.scenes import HELD_OUT_SEEDS, scene, with_object
 from support import assert_only_matte_changed, assert_removed, patterned, square
 from yose.host.patch.patcher import patch_model
-from yose.host.pipeline import job as whole_job
+from yose.host.pipeline import generating as whole_job
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_unmasked_frames_are_identical_and_unmasked_windows_free(remove, passes)
 
 
 def test_a_large_mask_runs_with_a_notice_and_no_more_encodes_than_dense(remove, monkeypatch):
-    from yose.host.pipeline import encode
+    from yose.host.steps import encode
 
     counts, original = [], encode.encode_alike
     monkeypatch.setattr(encode, "encode_alike", lambda *a: counts.append(len(a[1])) or original(*a))
@@ -239,7 +239,7 @@ def test_a_long_wall_has_no_steps_or_drift(remove, passes):
     assert len(passes) == 3
     assert colour.diff(dim=0)[[80, 156]].abs().max() < 2 / 255
     assert (colour[:81].mean(0) - colour[157:].mean(0)).abs().max() < 2 / 255
-    for (images, masks), start in zip(passes[1:], (76, 120), strict=True):  # overlaps hold the earlier fill, unmasked
+    for (images, masks), start in zip(passes[1:], (76, 152), strict=True):  # overlaps hold the earlier fill, unmasked
         known = int((~masks.pixel.flatten(1).any(1)).sum())
         assert known % 4 == 1
         assert torch.equal(images[:known], result[start : start + known])
@@ -312,7 +312,7 @@ def test_running_out_of_memory_part_way_plans_the_rest_smaller(remove, mini, pas
 
     mask = square(130, 48, 64, 16, 24, 10)
     result, _, text = remove(on_wall(mask), mask, model=failing(mini["model"], short_of_memory)[0])
-    assert [len(images) for images, _ in passes][:4] == [81, 78, 37, 17]
+    assert [len(images) for images, _ in passes][:4] == [81, 57, 25, 17]
     assert "Ran out of memory at frame 76" in text
     assert "up to 17 frames" in text
     assert torch.equal(result[:81], remove(on_wall(mask), mask)[0][:81])

@@ -3,6 +3,7 @@
 import shutil
 
 import comfy.sample
+import comfy.samplers
 import pytest
 import torch
 
@@ -12,7 +13,7 @@ from support import WAN, error, golden, load_weights, minimax_inputs, minimax_ve
 from yose.boxes import whole
 from yose.host.models.conditioning import KEY
 from yose.host.patch.patcher import patch_of
-from yose.host.pipeline import encode
+from yose.host.steps import encode
 
 TOLERANCE = 1e-4
 
@@ -52,9 +53,9 @@ def test_published_forward(host_folders, published_diffsim):
 @pytest.mark.parametrize("kind", ["sparse", "dense"])
 def test_sampling(kind, sparse, golden_minimax, monkeypatch):
     case, model, seen = golden("sampling"), sparse if kind == "sparse" else golden_minimax, []
-    core, original = case["core"][:, 0], comfy.sample.sample_custom
+    core, original = case["core"][:, 0], comfy.samplers.CFGGuider.sample
     monkeypatch.setattr(comfy.sample, "prepare_noise", lambda *args: case["noise"])
-    monkeypatch.setattr(comfy.sample, "sample_custom", lambda *a, **k: seen.append(a[4]) or original(*a, **k))
+    monkeypatch.setattr(comfy.samplers.CFGGuider, "sample", lambda *a: seen.append(a[4]) or original(*a))
     conditioning, latent = minimax_inputs(model, case["condition"], case["background"], core)
     result = run_node("YOSESampler", model=model, positive=conditioning, negative=conditioning, latent=latent)
     where = selected_latents(core) if kind == "sparse" else None

@@ -19,7 +19,7 @@ from yose.masks.embedding import OPAQUE, dilate, embed
 from yose.masks.ranges import parse_ranges
 from yose.masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
 from yose.plan.compositing import single_window, window_patches
-from yose.plan.cuts import find_cuts, thumbnail
+from yose.plan.thumbnails import thumbnail
 
 
 def matte_of(mask, **settings):
@@ -163,9 +163,9 @@ def test_on_a_plain_wall_bias_is_removed_and_content_is_kept(hidden, seen_later,
 
 
 def cuts_of(frames, mask=None):
-    return find_cuts(
+    return cuts_and_camera(
         [thumbnail(frame) for frame in frames], matte_of(torch.zeros(frames.shape[:3]) if mask is None else mask)
-    )
+    )[0]
 
 
 def test_cuts_are_found():

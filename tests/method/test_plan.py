@@ -1,14 +1,29 @@
 import itertools
 import math
 
+import numpy as np
+import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from miniature.scenes import scene
 from yose.boxes import Box, disjoint, whole
-from yose.plan.planner import LONGEST, Limits, plan
+from yose.masks.matte import Matte, find_spots
+from yose.plan.planner import Limits, Planner
 from yose.plan.regions import SMALLEST_AREA, working_area
+from yose.plan.shapes import cut_up, find_glitches
+from yose.plan.thumbnails import cuts_and_camera, thumbnail
 
 UHD, AREA = whole(2160, 3840), Limits(working_area(720))
+
+
+def plan(boxes, picture, cuts, limits, filled=(), **options):
+    return Planner(boxes, picture, cuts, limits, **options).plan(filled)
+
+
+def work(windows):
+    return sum(window.work for window in windows)
 
 
 def path(frames, top, left, side, vy=0.0, vx=0.0, growth=0.0):
@@ -45,7 +60,7 @@ def test_every_plan_is_sound(job):
     windows, scales = plan(*job), {}
     every = [(t, index) for t, frame_boxes in enumerate(boxes) for index in range(len(frame_boxes))]
     assert sorted(item for window in windows for item in window.items) == every
-    assert [window.start for window in windows] == sorted(window.start for window in windows)
+    assert [window.items[0].frame for window in windows] == sorted(window.items[0].frame for window in windows)
     for window in windows:
         assert window.items
         assert 0 <= window.start < window.stop <= min(len(boxes), window.start + limits.frames)
@@ -59,7 +74,7 @@ def test_every_plan_is_sound(job):
         assert window.region.area >= 0.99 * min(SMALLEST_AREA, area / 1.05, frame.area) or max(window.size) > 4000
         assert scales.setdefault(sum(cut <= window.start for cut in cuts), window.scale) == window.scale
         if frame.area <= area and max(frame.size) <= 4096:
-            assert (window.region, window.scale) == (frame, 1)
+            assert window.scale == 1
 
 
 @given(st.integers(1, 900), st.sampled_from([0, 3, 25, 60]))
@@ -67,27 +82,107 @@ def test_one_objects_windows_overlap_by_4n_plus_1(count, speed):
     boxes = [[Box(900, x, 1000, x + 100)] for x in (abs(t * speed % 7000 - 3500) for t in range(count))]
     windows = plan(boxes, UHD, [], AREA)
     assert all(window.scale == 1 for window in windows)
-    assert all(window.stop - window.start >= min(17, count) for window in windows)
+    assert all(window.stop - window.start > min(17, count) - 4 for window in windows)
     for earlier, later in itertools.pairwise(windows):
-        assert (earlier.stop - later.start) % 4 == 1
-        assert later.items[0][0] == earlier.stop
-    if count >= LONGEST and speed == 0:
-        assert windows[-1].stop - windows[-1].start > LONGEST - 4
+        assert later.items[0].frame - later.start >= 5
+        assert (later.items[0].frame - later.start) % 4 == 1 or later.start == 0
+        assert speed or later.items[0].frame == earlier.stop
 
 
-def test_spare_length_goes_to_unmasked_frames_and_the_rest_cost_nothing():
-    boxes = [[Box(10, 10, 40, 40)] if 400 <= t < 421 else [] for t in range(1000)]
-    assert [(w.start, w.stop) for w in plan(boxes, whole(480, 832), [], AREA)] == [(370, 451)]
-    assert [(w.start, w.stop) for w in plan(boxes, whole(480, 832), [395], AREA)] == [(395, 476)]
+@pytest.mark.parametrize(
+    ("masked", "cuts", "frames"),
+    [
+        (range(400, 421), [], [(395, 428)]),
+        (range(400, 421), [398], [(398, 427)]),
+        (range(400, 403), [], [(395, 412)]),
+        ([0, 1, 70, 71], [], [(0, 17), (65, 82)]),
+    ],
+)
+def test_a_window_has_only_the_context_that_it_needs(masked, cuts, frames):
+    boxes = [[Box(10, 10, 40, 40)] if t in masked else [] for t in range(1000)]
+    assert [(w.start, w.stop) for w in plan(boxes, whole(480, 832), cuts, AREA)] == frames
 
 
-def test_a_fast_object_shortens_windows_before_it_scales_down():
-    fast, faster = (
-        plan([[box] for box in path(n, 900, 0, 100, vx=v)], UHD, [], AREA) for n, v in ((81, 45), (19, 200))
+def test_a_fast_ball_keeps_full_resolution_and_a_large_object_keeps_its_windows_long():
+    ball, lorry = (
+        plan([[box] for box in path(19, 900, 0, s, vx=v)], UHD, [], AREA) for s, v in ((100, 200), (850, 60))
     )
-    assert len(fast) > 1
-    assert {window.scale for window in fast} == {1}
-    assert all(window.scale < 1 for window in faster)
+    assert len(ball) > 1
+    assert {window.scale for window in ball} == {1}
+    assert all(window.scale < 1 for window in lorry)
+
+
+def test_a_region_makes_room_for_the_cameras_motion():
+    clip, matte = scene(2, 12, 180, 320, pan=4), Matte(180, 320, [[]] * 12, [0] * 12)
+    true = max(
+        itertools.product(range(-4, 5), repeat=2),
+        key=lambda shift: -(clip[0].roll(shift, (0, 1)) - clip[1])[8:-8, 8:-8].abs().mean(),
+    )
+    assert any(true)
+    assert cuts_and_camera([thumbnail(frame) for frame in clip], matte)[1][1:].mean(0) == pytest.approx(true, abs=1)
+    boxes = [[Box(800, 1700, 1200, 2100)]] * 40
+    still, panning = (plan(boxes, UHD, [], AREA, camera=np.tile((0, speed), (40, 1)))[0] for speed in (0, 15))
+    assert still.region.width < 900 < 400 + 2 * 400 < panning.region.width
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_specks_cost_no_more_than_tiles(moving):
+    places = np.random.default_rng(0).integers(0, (1040, 1880), (81 if moving else 1, 16, 2)).tolist()
+    boxes = [disjoint(Box(y, x, y + 32, x + 32) for y, x in frame) for frame in places] * (1 if moving else 81)
+    windows = plan(boxes, whole(1080, 1920), [], AREA)
+    assert work(windows) < 1.3 * 81 * 1080 * 1920
+    assert {window.scale for window in windows} == {1}
+
+
+def test_planning_looks_at_each_object_a_fixed_number_of_times(monkeypatch):
+    calls, gap = [], Box.gap
+    monkeypatch.setattr(Box, "gap", lambda *pair: calls.append(1) or gap(*pair))
+    counts = []
+    for objects in (10, 100):
+        calls.clear()
+        plan([[Box(100, 8 * n, 104, 8 * n + 4) for n in range(objects)]] * 20, whole(480, 832), [], AREA)
+        counts.append(len(calls))
+    assert counts[1] < 12 * counts[0]
+
+
+def matte_of(masks):
+    spots = {id(mask): find_spots(mask, None, 6, 8) for mask in masks}
+    return Matte(*masks[0].shape, [spots[id(mask)] for mask in masks], [0] * len(masks))
+
+
+def boxes_of(matte):
+    return [[spot.box for spot in spots] for spots in matte.spots]
+
+
+def test_a_white_frame_is_planned_apart_and_hidden_from_the_rest():
+    logo = np.zeros((2160, 3840), bool)
+    logo[100:200, 100:200] = True
+    matte = matte_of([logo] * 30 + [np.ones_like(logo)] + [logo] * 30)
+    assert find_glitches(matte) == [30]
+    rest, glitch = plan(boxes_of(matte), UHD, [], AREA, glitches={30})
+    assert (rest.scale, rest.size, rest.shown[29:32]) == (1, (480, 832), [29, 29, 31])
+    assert (glitch.items, glitch.stop - glitch.start) == (((30, 0),), 17)
+
+
+def test_a_wire_is_cut_into_pieces_and_a_thick_thing_is_not():
+    wire = np.zeros((2160, 3840), bool)
+    wire[np.arange(3840) * 9 // 16, np.arange(3840)] = True
+    matte = matte_of([wire] * 20)
+    pieces = cut_up(matte, AREA.area)
+    assert torch.equal(pieces.frame(0), matte.frame(0))
+    windows = plan(boxes_of(pieces), UHD, [], AREA)
+    assert {window.scale for window in windows} == {1}
+    assert work(windows) < 20 * UHD.area / 2
+    wire[800:1300, 1500:2300] = True
+    assert len(cut_up(matte_of([wire]), AREA.area).spots[0]) == 1
+
+
+def test_what_revealing_leaves_gets_a_smaller_window():
+    planner = Planner([[box] for box in path(81, 900, 0, 100, vx=15)], UHD, [], AREA)
+    (window,) = planner.plan()
+    (smaller,) = planner.narrowed(window, window.items[:6])
+    assert smaller.items == window.items[:6]
+    assert smaller.work < window.work / 5
 
 
 def test_an_object_that_grows_to_fill_the_frame_gets_one_scale():
@@ -104,14 +199,12 @@ def test_far_objects_get_two_regions_and_near_ones_share():
         assert [window.scale for window in windows] == [1] * count
 
 
-def test_work_is_in_proportion_to_length_and_does_not_grow_in_4k():
-    def work(count, frame):
-        return sum(
-            (w.stop - w.start) * math.prod(w.size) for w in plan([[Box(9, 9, 109, 109)]] * count, frame, [], AREA)
-        )
+def test_work_is_in_proportion_to_length_and_the_same_at_any_size():
+    def logo(count, frame):
+        return work(plan([[Box(9, 9, 109, 109)]] * count, frame, [], AREA))
 
-    assert work(810, UHD) / 810 < 1.15 * work(81, UHD) / 81
-    assert work(81, UHD) < work(81, whole(720, 1280))
+    assert logo(810, UHD) / 810 < 1.1 * logo(81, UHD) / 81
+    assert logo(81, UHD) == logo(81, whole(1080, 1920)) == logo(81, whole(720, 1280))
 
 
 @settings(max_examples=60)

@@ -1,7 +1,6 @@
 """Save a fill in one of the formats that a user can ask for."""
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 from ..files import atomic
@@ -9,6 +8,7 @@ from ..video.file import VideoFile
 from ..video.sequence import ImageSequence
 from .choosing import FFV1, H264, LIKE_SOURCE, PRORES, candidates, choose, lost_in_pixels, source_features
 from .content import CLIP, LAYER, Content
+from .early import Tick
 from .encodings import source_container
 from .movie import Movie
 from .stills import still_format, write_stills
@@ -16,7 +16,6 @@ from .tracks import carried, describe_track
 
 STILLS = {"PNG sequence": "png", "EXR sequence": "exr"}
 FORMATS = (LIKE_SOURCE, H264, PRORES, FFV1, *STILLS)
-Tick = Callable[[float], None]
 
 
 def not_carried(lost: list[str]) -> list[str]:

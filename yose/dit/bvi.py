@@ -14,6 +14,7 @@ class Selection:
 
     The first L slots go through the DiT, where L is the longest selection in the batch. A shorter selection is
     padded with its own outer tokens, at weight 0. So each token is a key exactly once, and attention needs no mask.
+    With thinned keys, there are fewer slots than tokens.
     """
 
     forward: Tensor  # [B, N] the token in each slot: the paper's Ind_F
@@ -35,10 +36,10 @@ class Selection:
         return _take(tokens, self.forward)
 
     def scatter(self, slots: Tensor) -> Tensor:
-        """[B, L, D] or [B, N, D] in slot order -> [B, N, D] in token order; with L slots, outer tokens get 0."""
+        """[B, L, D] or [B, N, D] in slot order -> [B, N, D] in token order. Tokens that did not run get 0."""
         if slots.shape[1] == self.length:
-            slots = torch.nn.functional.pad(slots.where(self.weight > 0, 0), (0, 0, 0, self.total - self.length))
-        return _take(slots, self.backward)
+            slots = slots.where(self.weight > 0, 0)
+        return _take(torch.nn.functional.pad(slots, (0, 0, 0, self.backward.shape[1] - slots.shape[1])), self.backward)
 
     def repeat(self, times: int) -> "Selection":
         """The selection for `times` copies of the batch, as guidance stacks them."""
@@ -63,13 +64,18 @@ def fusion_weight(core: Tensor) -> Tensor:
     return (core.float() + dilate(core).float()) / 2
 
 
-def select(core: Tensor, device: torch.device) -> Selection:
-    """Index a boolean core [B, t, h, w]. Counting happens on the CPU, once, so that steps need not synchronise."""
+def select(core: Tensor, device: torch.device, keys: Tensor | None = None) -> Selection:
+    """Index a boolean core [B, t, h, w]. Counting happens on the CPU, once, so that steps need not synchronise.
+
+    With `keys` [t, h, w], attention reads only those and the selected tokens.
+    """
     weight = fusion_weight(core.cpu()).flatten(1)
     counts = (weight > 0).sum(1)
-    forward = torch.argsort((weight == 0).byte(), dim=1, stable=True)
+    dropped = torch.tensor(False) if keys is None else ~keys.flatten() & (weight == 0).all(0)
+    forward = torch.argsort((weight == 0).byte() + dropped, dim=1, stable=True)
     length = max(int(counts.max()), 1)  # the host's RoPE cannot take zero tokens
     inner = weight.gather(1, forward[:, :length])[..., None]
+    kept, backward = forward[:, : weight.shape[1] - int(dropped.sum())], forward.argsort(1)
     return Selection(
-        forward.to(device), forward.argsort(1).to(device), inner.to(device), int(counts.min()), bool(weight.eq(1).all())
+        kept.to(device), backward.to(device), inner.to(device), int(counts.min()), bool(weight.eq(1).all())
     )

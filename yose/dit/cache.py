@@ -17,11 +17,16 @@ Store = dict[tuple[int, int], Tensor]
 AUTO = "auto"
 
 
+def warm_up(steps: int) -> int:
+    """How many steps are dense at the start, by default."""
+    return max(2, math.ceil(steps / 5))
+
+
 def dense_steps(schedule: str, steps: int, known_background: bool) -> frozenset[int]:
     """The dense steps, counted from 0, for a schedule such as "auto" or "1-4, 11" (counted from 1)."""
     dense = {0} if known_background else {0, steps - 1}
     if schedule.strip().lower() == AUTO:
-        return frozenset({*dense, *range(max(2, math.ceil(steps / 5))), steps // 2})
+        return frozenset({*dense, *range(warm_up(steps)), steps // 2})
     for part in schedule.split(","):
         match = re.fullmatch(r"\s*([1-9]\d{0,4})\s*(?:[-\u2013]\s*([1-9]\d{0,4})\s*)?", part)
         if not match or int(match[1]) > int(match[2] or match[1]):

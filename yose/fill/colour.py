@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..boxes import disjoint, find_boxes, whole
+from ..boxes import disjoint, extent, find_boxes, whole
 from ..grid import CELL
 from ..masks.embedding import Masks
-from .prefill import push_pull
+from .prefill import FRAMES_AT_ONCE, push_pull
 
 PLAIN = 1 / 255  # surroundings that stay this close to one gradient are plain
 BIAS = 0.06  # a fill that strays further than this from plain surroundings is content, and is left alone
@@ -15,7 +15,7 @@ BIAS = 0.06  # a fill that strays further than this from plain surroundings is c
 
 def cell_colours(frames: Tensor) -> Tensor:
     """[T, H, W, 3] -> the mean of each cell, [T, 3, H/8, W/8]."""
-    return frames.unflatten(1, (-1, CELL)).sum(2).unflatten(2, (-1, CELL)).sum(3).movedim(-1, 1) / CELL**2
+    return frames.movedim(-1, 1).unflatten(2, (-1, CELL)).sum(3).unflatten(3, (-1, CELL)).sum(4) / CELL**2
 
 
 def _smooth(values: Tensor, weight: Tensor) -> Tensor:
@@ -56,4 +56,11 @@ def match_colour(decoded: Tensor, source: Tensor, masks: Masks) -> None:
         offset = _offset(cell_colours(crop), source[..., top_down, across], *weights)
         nearby = source[..., top_down, across].movedim(1, -1)[band[:, top_down, across]].flatten()
         low, high = torch.cat([nearby, nearby.new_tensor([0, 1])]).aminmax()  # past 0..1 only as far as the source goes
-        crop.add_(F.interpolate(offset, scale_factor=CELL, mode="bilinear").movedim(1, -1)).clamp_(low, high)
+        changed = masks.changed[:, top_down, across].split(FRAMES_AT_ONCE)
+        for frames, offsets, cells in zip(
+            crop.split(FRAMES_AT_ONCE), offset.split(FRAMES_AT_ONCE), changed, strict=True
+        ):
+            if cells.any():
+                box = extent(cells.any(0).numpy()).grown(1) & whole(*place.size)
+                fine = F.interpolate(offsets[(..., *box.slices)].contiguous(), scale_factor=CELL, mode="bilinear")
+                frames[(slice(None), *box.finer(CELL).slices)].add_(fine.movedim(1, -1)).clamp_(low, high)

@@ -25,13 +25,15 @@ def fuse_latents(prediction: Tensor, background: Tensor, core: Tensor) -> Tensor
     labels, count = _objects(weight > 0)
     weight, labels = enlarge(weight, PATCH).flatten(), enlarge(labels, PATCH).flatten()
     ring = (weight == 0.5).nonzero()[:, 0]
-    members = (labels[ring] == torch.arange(count + 1)[:, None]).float()  # [objects, ring]
-    members = members / members.sum(1, keepdim=True).clamp_min(1)
-    weight, labels, ring, members = (x.to(prediction.device) for x in (weight, labels, ring, members))
+    sizes = labels[ring].bincount(minlength=count + 1).clamp_min(1)[:, None]
+    weight, labels, ring, sizes = (x.to(prediction.device) for x in (weight, labels, ring, sizes))
+
+    def ring_means(values: Tensor) -> Tensor:
+        return values.new_zeros(count + 1, values.shape[1]).index_add_(0, labels[ring], values) / sizes
 
     def moments(latent: Tensor) -> tuple[Tensor, Tensor]:
-        mean = members @ latent[ring]
-        return mean, (members @ (latent[ring] - mean[labels[ring]]).square()).sqrt()
+        mean = ring_means(latent[ring])
+        return mean, ring_means((latent[ring] - mean[labels[ring]]).square()).sqrt()
 
     predicted, known = prediction.float().flatten(1).T, background.float().flatten(1).T
     (mean, deviation), (known_mean, known_deviation) = moments(predicted), moments(known)

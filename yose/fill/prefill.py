@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..boxes import Box, disjoint, find_boxes, whole
+from ..boxes import Box, around, disjoint, find_boxes, whole
+from ..buffers import copied
 from ..grid import CELL, enlarge
 from ..masks.embedding import Masks
 
@@ -18,7 +19,7 @@ def push_pull(weighted: Tensor, weight: Tensor, empty: float) -> Tensor:
     """Complete [T, C, H, W], given values times their weight [T, 1, H, W]. A frame of no weight becomes `empty`."""
     if max(weight.shape[2:]) == 1:
         return weighted + (1 - weight) * empty
-    sums, mass = (F.avg_pool2d(F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2)), 2) * 4 for x in (weighted, weight))
+    sums, mass = (F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1) for x in (weighted, weight))
     coarse = push_pull(sums / mass.clamp_min(1), mass.clamp_max(1), empty)
     coarse = F.interpolate(coarse, scale_factor=2, mode="bilinear")[..., : weight.shape[2], : weight.shape[3]]
     return torch.addcmul(weighted, coarse, 1 - weight)
@@ -33,16 +34,26 @@ def _fill_box(frames: Tensor, cells: Tensor, place: Box, device: torch.device) -
     target.copy_(torch.where(hole, push_pull(known, (~hole).float(), MID_GREY).to(crop.dtype), crop))
 
 
-def prefill(images: Tensor, masks: Masks, device: torch.device | None = None) -> Tensor:
-    """`images` [T, H, W, C] with the RGB of the cell mask filled. Nothing inside it affects the result.
+def prefill_around(images: Tensor, masks: Masks, device: torch.device | None = None) -> tuple[Box, Tensor]:
+    """The box of `images` [T, H, W, C] that holds the cell mask, with the RGB of that filled.
 
-    Only the boxes around the holes go to `device`.
+    Nothing inside the mask affects the result. Only the boxes around the holes go to `device`.
     """
-    result, grid = images.clone(), whole(*masks.cells.shape[1:])
-    for frames, cells in zip(
-        result.split(FRAMES_AT_ONCE), masks.cells[: len(images)].split(FRAMES_AT_ONCE), strict=True
-    ):
-        boxes = (box.grown(MARGIN).coarser(ALIGN).finer(ALIGN) for box in find_boxes(cells.any(0).numpy()))
-        for place in disjoint(box & grid for box in boxes):
-            _fill_box(frames, cells, place, device or images.device)
+    grid, runs = whole(*masks.cells.shape[1:]), masks.cells[: len(images)].split(FRAMES_AT_ONCE)
+    places = [
+        disjoint(box.grown(MARGIN).coarser(ALIGN).finer(ALIGN) & grid for box in find_boxes(cells.any(0).numpy()))
+        for cells in runs
+    ]
+    every = around(sum(places, []) or [whole(0, 0)])
+    result = copied(images[(slice(None), *every.finer(CELL).slices)])
+    for frames, cells, own in zip(result.split(FRAMES_AT_ONCE), runs, places, strict=True):
+        for place in own:
+            _fill_box(frames, cells[(slice(None), *every.slices)], place.inside(every), device or images.device)
+    return every.finer(CELL), result
+
+
+def prefill(images: Tensor, masks: Masks, device: torch.device | None = None) -> Tensor:
+    """The same as whole frames."""
+    result, (box, filled) = copied(images), prefill_around(images, masks, device)
+    result[(slice(None), *box.slices)] = filled
     return result

@@ -30,8 +30,9 @@ def notify(text: str) -> None:
 
 
 def _show(text: str) -> None:
-    if context := get_executing_context():  # there is none in a script, which has no server either
-        sys.modules["server"].PromptServer.instance.send_progress_text(text, context.node_id)
+    server = getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)  # a script has none
+    if server and (context := get_executing_context()):
+        server.send_progress_text(text, context.node_id, server.client_id)
 
 
 class Progress:

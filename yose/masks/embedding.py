@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..grid import CELL, PATCH, STRIDE, enlarge, pad_clip
+from ..boxes import Box
+from ..grid import CELL, PATCH, STRIDE, TOKEN, enlarge, pad_clip
 
 OPAQUE = 255  # a matte's value on the pixel mask
 NEARLY_ALL = 0.9  # past this selected share, skipping tokens saves less than its preparations cost
@@ -32,10 +34,17 @@ class Masks:
         """The cells just outside the cell mask, where colour is measured."""
         return dilate(self.cells) & self.original
 
+    def crop(self, tokens: Box) -> "Masks":
+        maps = self.pixel, self.cells, self.changed, self.original, self.core
+        factors = TOKEN, PATCH, PATCH, PATCH, 1
+        return Masks(*(part[(..., *tokens.finer(n).slices)] for part, n in zip(maps, factors, strict=True)))
+
 
 def dilate(marked: Tensor) -> Tensor:
-    """Grow [..., h, w] by one step in all eight directions."""
-    return F.max_pool2d(marked.flatten(0, -3).float(), 3, 1, 1).view(marked.shape) > 0
+    """Grow boolean [..., h, w] by one step in all eight directions."""
+    padded = F.pad(marked.bool(), (1, 1, 1, 1))
+    rows = padded[..., :-2, :] | padded[..., 1:-1, :] | padded[..., 2:, :]
+    return rows[..., :-2] | rows[..., 1:-1] | rows[..., 2:]
 
 
 def selected_latents(core: Tensor) -> Tensor:
@@ -50,8 +59,8 @@ def pool_tokens(latent_mask: Tensor) -> Tensor:
 
 
 def _cells(pixels: Tensor) -> Tensor:
-    rows = pixels.contiguous().view(torch.int64) != 0  # eight one-byte pixels at a time
-    return rows.unflatten(1, (-1, CELL)).any(2)
+    rows = pixels.contiguous().view(torch.int64).unflatten(1, (-1, CELL))  # eight one-byte pixels at a time
+    return torch.from_numpy(np.bitwise_or.reduce(rows.numpy(), 2) != 0)
 
 
 def embed(matte: Tensor, earlier: Tensor | None = None) -> Masks:
@@ -60,7 +69,7 @@ def embed(matte: Tensor, earlier: Tensor | None = None) -> Masks:
     `earlier` is the matte of what earlier windows filled in these frames.
     """
     matte = pad_clip(matte)
-    pixel = matte == OPAQUE
+    pixel = torch.from_numpy(matte.numpy() == OPAQUE)
     cells = _cells(pixel)
     latent = torch.cat([cells[:1], cells[1:].unflatten(0, (len(cells) // STRIDE, STRIDE)).any(1)])
     original = ~cells if earlier is None else ~(cells | _cells(pad_clip(earlier)))

@@ -20,6 +20,10 @@ def brightness(planes: Sequence[np.ndarray]) -> np.ndarray:
     return np.where(spread > 0.1 * white, np.maximum(brightest, coloured), brightest)
 
 
+def sampling_stride(pixels: int) -> int:
+    return math.ceil(math.sqrt(pixels / SAMPLES))
+
+
 class Levels:
     """What values a mask holds, from a sample of each frame."""
 
@@ -28,7 +32,7 @@ class Levels:
         self._labels, self._lit, self._solid = True, 0, 0
 
     def add(self, frame: np.ndarray) -> None:
-        stride = math.ceil(math.sqrt(frame.size / SAMPLES))
+        stride = sampling_stride(frame.size)
         sample = frame[::stride, ::stride]
         levels = sample if sample.dtype == np.uint8 else np.nan_to_num(sample).clip(0, 1) * 255
         whole = levels if sample.dtype == np.uint8 else levels.round().astype(np.uint8)

@@ -1,9 +1,10 @@
 """The matte of a whole clip, kept as compressed spots so that its memory stays small at any length."""
 
+import dataclasses
 import functools
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +34,8 @@ class Spot:
 
     @classmethod
     def of(cls, box: Box, mask: np.ndarray) -> "Spot":
-        return cls(box, _pack(mask * np.uint8(OPAQUE)))
+        """Of a boolean mask, or a uint8 matte."""
+        return cls(box, _pack(mask * np.uint8(OPAQUE) if mask.dtype == bool else mask))
 
     def _unpack(self, packed: bytes) -> Tensor:
         return torch.frombuffer(bytearray(zlib.decompress(packed)), dtype=torch.uint8).view(self.box.size)
@@ -61,6 +63,10 @@ class Spot:
         if not left.any():
             return Spot(self.box, _pack(np.zeros(self.box.size, np.uint8)))
         return Spot(self.box, _pack(np.minimum(_feathered(left.numpy(), feather), matte.numpy())), self.packed_hidden)
+
+    def crop(self, box: Box) -> "Spot":
+        inner = box.inside(self.box).slices
+        return Spot(box, _pack(self.matte()[inner].numpy()), self.packed_hidden and _pack(self.hidden()[inner].numpy()))
 
     def field(self, row: int) -> "Spot":
         """This spot in the field of an interlaced frame that starts at `row`."""
@@ -100,6 +106,15 @@ class Matte:
         """The whole matte, uint8 [T, H, W]."""
         return torch.stack([self.frame(index, layer) for index in range(len(self.spots))])
 
+    def joined(self, added: Mapping[int, Sequence[Spot]]) -> "Matte":
+        """With further spots in some frames, which may overlap its own and each other."""
+        spots = list(self.spots)
+        for frame, new in added.items():
+            every = [*spots[frame], *new]
+            mattes = ((box, [paint([spot], box).numpy() for spot in every]) for box in disjoint(s.box for s in every))
+            spots[frame] = [Spot.of(box, np.max(layers, 0)) for box, layers in mattes]
+        return dataclasses.replace(self, spots=spots)
+
     def fields(self, rows: Sequence[int]) -> "Matte":
         """For interlaced frames as twice as many fields, given the first row of each field."""
         field = functools.cache(Spot.field)  # a still mask's frames share their spots
@@ -112,11 +127,11 @@ class Matte:
 
 def paint(spots: Sequence[Spot], region: Box, layer: Layer = Spot.matte) -> Tensor:
     """The matte of some of a frame's spots within `region`, uint8 [h, w]."""
-    canvas = torch.zeros(region.size, dtype=torch.uint8)
+    canvas = np.zeros(region.size, np.uint8)
     for spot in spots:
         if (common := spot.box & region).area:
-            canvas[common.inside(region).slices] = layer(spot)[common.inside(spot.box).slices]
-    return canvas
+            canvas[common.inside(region).slices] = layer(spot).numpy()[common.inside(spot.box).slices]
+    return torch.from_numpy(canvas)
 
 
 def _widen(mask: np.ndarray) -> np.ndarray:
@@ -150,9 +165,9 @@ def _feathered(mask: np.ndarray, feather: int) -> np.ndarray:
 
 
 def _boxes(mask: np.ndarray, margin: int) -> list[Box]:
-    padded = np.pad(mask, [(0, -side % TOKEN) for side in mask.shape])
-    rows = padded.reshape(-1, TOKEN, padded.shape[1]).max(1)
-    tokens = rows.reshape(len(rows), -1, TOKEN).max(2)
+    tokens = np.zeros(whole(*mask.shape).coarser(TOKEN).size, bool)
+    for row in np.unique(np.flatnonzero(mask.any(1)) // TOKEN):
+        tokens[row, np.flatnonzero(mask[row * TOKEN : (row + 1) * TOKEN].any(0)) // TOKEN] = True
     return disjoint(box.finer(TOKEN).grown(margin) & whole(*mask.shape) for box in find_boxes(tokens))
 
 

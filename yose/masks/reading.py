@@ -1,6 +1,7 @@
 """Read masks as people make them: still or moving, of another size, compressed, soft or labelled."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..boxes import whole
 from ..limits import aspects_agree, check_aspect, check_clip
 from .embedding import OPAQUE, resize_mask
 from .gaps import bridge
@@ -98,8 +100,12 @@ def _binarised(mask: MaskFrames, target: Target, settings: MaskSettings) -> Iter
         if mask.levels.labelled:
             yield _fitted((frame > 0) != invert, target)
             continue
-        peak = max(peak, 1 - float(frame.min()) / white if invert else float(frame.max()) / white)
-        yield _fitted(frame < (1 - cut) * white if invert else frame > cut * white, target)
+        if peak <= cut:
+            peak = max(peak, 1 - float(frame.min()) / white if invert else float(frame.max()) / white)
+        level = (1 - cut if invert else cut) * white
+        if frame.dtype == np.uint8:  # or NumPy would make floats of the whole frame
+            level = math.ceil(level) if invert else math.floor(level)
+        yield _fitted(frame < level if invert else frame > level, target)
     if BLACK < peak <= cut:
         raise ValueError(
             f"The mask peaks at {peak:.2f}, so no pixel passes the threshold of {settings.threshold:g}. "
@@ -113,6 +119,13 @@ def _protected(mask: MaskFrames, target: Target) -> Iterator[np.ndarray]:
     for frame, white in _checked("protect mask", mask, target):
         levels = frame if white == 255 else (frame.clip(0, 1) * 255).round().astype(np.uint8)
         yield _fitted((levels > 0) * np.uint8(OPAQUE) if mask.levels.labelled else ramp.take(levels), target)
+
+
+def read_protected(protect: MaskFrames, target: Target) -> Matte:
+    """How much of each pixel is kept, for effects that are found later."""
+    frames, height, width = target.shape
+    spots = [[Spot.of(whole(height, width), frame)] for frame in _protected(protect, target)]
+    return Matte(height, width, spots * (frames // len(spots)), [0.0] * frames)
 
 
 def _refuse_inverted(coverage: Sequence[float], invert: bool) -> None:

@@ -6,7 +6,6 @@ import functools
 import av
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..boxes import Box, whole
@@ -49,6 +48,18 @@ def _coding(pixel_format: str, colorspace: int, color_range: int) -> tuple[Tenso
         return matrix, matrix.inverse(), torch.tensor([0 if full else 16, 128.0, 128.0]) * unit
 
 
+def _widened(plane: np.ndarray, factor: int) -> np.ndarray:
+    """Each column so many times. `repeat` takes four times as long."""
+    return np.stack([plane] * factor, -1).reshape(len(plane), -1)
+
+
+def _sharing(plane: np.ndarray, step: tuple[int, int]) -> list[np.ndarray]:
+    """The pixels that share each colour sample, as one plane each. An odd frame's last samples cover fewer."""
+    if any(padding := [-side % n for side, n in zip(plane.shape, step, strict=True)]):
+        plane = np.pad(plane, [(0, extra) for extra in padding], "edge")
+    return [plane[row :: step[0], column :: step[1]] for row in range(step[0]) for column in range(step[1])]
+
+
 class Picture:
     """A frame in an addressable pixel format, seen upright. Floating-point frames hold linear light."""
 
@@ -89,42 +100,50 @@ class Picture:
             for plane, (dy, dx) in zip(self.planes, self._steps, strict=True)
         ]
 
-    def _rgb(self, planes: list[np.ndarray], as_stored: bool = False) -> Tensor:
-        samples = torch.from_numpy(np.stack(planes, dtype=np.float32)).movedim(0, -1)
+    def _rgb(self, planes: list[np.ndarray], step: tuple[int, int] = (1, 1), as_stored: bool = False) -> Tensor:
+        """One colour sample serves `step` pixels. In NumPy, whose one thread does not fight the codecs for cores."""
+        (height, width), matrix = planes[0].shape, self._to_rgb.numpy()
+        rgb = np.empty((3, height, width), np.float32)
         if self.layout.colour == "rgb":  # no matrix, which would spread one channel's NaN and round the others
-            rgb = samples / self.peak
+            for channel, plane in zip(rgb, planes, strict=True):
+                np.divide(plane, np.float32(self.peak), channel)
         else:
-            rgb = torch.addmm(-self._zero @ self._to_rgb, samples.flatten(0, 1), self._to_rgb).view(*planes[0].shape, 3)
-        return to_display(rgb) if self.layout.floating and not as_stored else rgb
+            luma, *chroma = (plane - zero for plane, zero in zip(planes, self._zero.numpy(), strict=True))
+            rgb[:] = np.multiply(luma, matrix[0, 0], luma)
+            for channel, (blue, red) in zip(rgb, matrix[1:].T, strict=True) if chroma else ():
+                tint = _widened(blue * chroma[0] + red * chroma[1], step[1])[:, :width]
+                for row in range(step[0]):
+                    rows = channel[row :: step[0]]
+                    rows[: len(tint)] += tint[: len(rows)]
+        result = torch.from_numpy(rgb).movedim(0, -1)
+        return to_display(result) if self.layout.floating and not as_stored else result
 
     def read(self, box: Box, as_stored: bool = False) -> Tensor:
         """RGB [h, w, 3], in 0..1 for legal levels. Linear light gets the sRGB curve, unless `as_stored`."""
         wide, views = self._views(box)
-        pairs = zip(views, self._steps, strict=True)
-        full = (view if step == (1, 1) else view.repeat(step[1], 1).repeat(step[0], 0) for view, step in pairs)
-        return self._rgb([plane[box.inside(wide).slices] for plane in full], as_stored)
+        return self._rgb(views, self._steps[-1], as_stored)[box.inside(wide).slices]
 
     def glimpse(self, stride: int) -> Tensor:
         """Every so many pixels, as RGB."""
         rows, columns = (np.arange(0, side, stride) for side in self.box.size)
         pairs = zip(self.planes, self._steps, strict=True)
-        return self._rgb([plane[rows // dy][:, columns // dx] for plane, (dy, dx) in pairs])
+        return self._rgb([plane[rows // dy].take(columns // dx, 1) for plane, (dy, dx) in pairs])
 
     def write(self, patch: Patch) -> None:
         wide, views = self._views(patch.box)
-        inner, pixels = patch.box.inside(wide).slices, patch.pixels.float()
-        weight, new = torch.zeros(1, *wide.size), torch.zeros(len(views), *wide.size)
-        weight[(0, *inner)] = patch.matte / OPAQUE
-        rgb = to_light(pixels) if self.layout.floating else pixels
-        new[(slice(None), *inner)] = (rgb @ self._to_samples + self._zero).movedim(-1, 0)
-        height, width = (wide & self.box).size  # an odd frame's last colour samples cover fewer pixels
-        weight, new = weight[:, :height, :width], new[:, :height, :width]
-        for view, plane, step in zip(views, new, self._steps, strict=True):
-            share, mixed, touched = weight, plane * weight, weight > 0
-            if step != (1, 1):  # a colour sample changes only if the matte reaches all of its pixels
-                share, mixed = (F.avg_pool2d(x, step, ceil_mode=True) for x in (share, mixed))
-                touched = F.max_pool2d(-weight, step, ceil_mode=True) < 0
-            old = np.nan_to_num(view.astype(np.float32), posinf=1, neginf=0)
-            blended = old * (1 - share[0].numpy()) + mixed[0].numpy()
+        size, inner = (wide & self.box).size, patch.box.inside(wide).slices
+        weight, new = np.zeros(size, np.float32), np.zeros(size, np.float32)
+        weight[inner] = patch.matte.numpy() / np.float32(OPAQUE)
+        pixels = to_light(patch.pixels.float()) if self.layout.floating else patch.pixels
+        rgb = np.moveaxis(pixels.numpy(), -1, 0).astype(np.float32, "C")
+        for view, step, shares, zero in zip(
+            views, self._steps, self._to_samples.numpy().T, self._zero.numpy(), strict=True
+        ):
+            new[inner] = sum(share * channel for share, channel in zip(shares, rgb, strict=True)) + zero
+            weights = _sharing(weight, step)
+            share, mixed = sum(weights) / len(weights), sum(_sharing(new * weight, step)) / len(weights)
+            old = np.nan_to_num(view, posinf=1, neginf=0) if self.layout.floating else view
+            blended = old * (1 - share) + mixed
             blended = blended if self.layout.floating else blended.round().clip(0, self.peak)
-            np.copyto(view, blended, "unsafe", touched[0].numpy())
+            # A colour sample changes only if the matte reaches all of its pixels.
+            np.copyto(view, blended, "unsafe", np.minimum.reduce(weights) > 0)

@@ -2,14 +2,16 @@
 
 import itertools
 import random
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..boxes import whole
+from ..buffers import Scratch, zeros
 from ..fill.grain import missing_grain, noise_covariance
-from ..grid import resize
+from ..grid import padded_shape, repeat_edges, resize
 from ..masks.embedding import OPAQUE, Masks, embed, resize_mask
 from ..masks.matte import Matte, Spot, paint
 from ..pictures.patch import Patch
@@ -18,6 +20,7 @@ from .windows import Item, Window
 
 GRAIN_PAIRS = 6  # of frames measured per window
 GRAIN_MARGIN = 48  # pixels around an object
+Effects = Mapping[int, list[Spot]]  # by frame: what is replaced besides a window's items
 
 
 def single_window(matte: Matte) -> Window:
@@ -26,30 +29,32 @@ def single_window(matte: Matte) -> Window:
     return Window(0, len(matte.spots), whole(matte.height, matte.width), 1.0, items)
 
 
-def read_window(read: Read, window: Window) -> Tensor:
-    """The window's frames as the model sees them, [T, h, w, 3], in RAM."""
-    images = torch.empty(window.stop - window.start, *window.size, 3)
-    for image, frame in zip(images, range(window.start, window.stop), strict=True):
-        image.copy_(resize(read(frame, window.region), window.size))
-    return images
+def read_window(read: Read, window: Window, scratch: Scratch) -> Tensor:
+    """The window's frames as the model sees them, padded, [T, h, w, 3], in RAM."""
+    shape = window.stop - window.start, *window.size
+    frames, height, width = padded_shape(*shape)
+    images = np.moveaxis(scratch.take(frames, 3, height, width), 1, -1)  # in planes, as a file's frames come
+    for image, frame in zip(images, window.shown, strict=False):
+        image[: shape[1], : shape[2]] = resize(read(frame, window.region), window.size).float().cpu().numpy()
+    return repeat_edges(torch.from_numpy(images), *shape)
 
 
-def window_masks(matte: Matte, window: Window, filled: Collection[Item] = ()) -> Masks:
+def window_masks(matte: Matte, window: Window, filled: Collection[Item] = (), effects: Effects | None = None) -> Masks:
     """The masks of every object in the window that is not `filled` yet. What is protected stays hidden throughout."""
-    holes, earlier = torch.zeros(2, window.stop - window.start, *window.size, dtype=torch.uint8)
-    for index, frame in enumerate(range(window.start, window.stop)):
+    holes, earlier = zeros((2, window.stop - window.start, *window.size), torch.uint8)
+    for index, frame in enumerate(window.shown):
         done = [spot for number, spot in enumerate(matte.spots[frame]) if (frame, number) in filled]
         to_do = [spot for spot in matte.spots[frame] if spot not in done]
         layers = (
             (holes, to_do, Spot.painted),
             (holes, [s for s in done if s.packed_hidden], Spot.hidden),
+            (holes, (effects or {}).get(frame, []), Spot.matte),
             (earlier, done, Spot.matte),
         )
         for canvas, spots, layer in layers:
             if spots:
-                torch.maximum(
-                    canvas[index], resize_mask(paint(spots, window.region, layer), window.size), out=canvas[index]
-                )
+                own = canvas[index].numpy()
+                np.maximum(own, resize_mask(paint(spots, window.region, layer), window.size).numpy(), out=own)
     return embed(holes, earlier)
 
 
@@ -74,13 +79,16 @@ def _grain(read: Read, matte: Matte, window: Window, fill: Tensor) -> Tensor:
     return missing_grain(noise_covariance(pairs(False)), noise_covariance(pairs(True)))
 
 
-def window_patches(read: Read, matte: Matte, window: Window, fill: Tensor, grain: float, seed: int) -> Iterator[Patch]:
-    """The window's own items from `fill` [T, h, w, 3], with `grain` times the noise that it lacks."""
+def window_patches(
+    read: Read, matte: Matte, window: Window, fill: Tensor, grain: float, seed: int, effects: Effects | None = None
+) -> Iterator[Patch]:
+    """The window's own items from its padded `fill` [T, h, w, 3], with `grain` times the noise that that lacks."""
+    fill = fill[(slice(None), *whole(*window.size).slices)]
     mixing = grain * _grain(read, matte, window, fill) if grain else None
     for frame, items in itertools.groupby(window.items, key=lambda item: item.frame):
         full = resize(fill[frame - window.start], window.region.size)
-        for _, index in items:
-            spot = matte.spots[frame][index]
+        own = [(index, matte.spots[frame][index]) for _, index in items]
+        for index, spot in [*own, *enumerate((effects or {}).get(frame, []), len(matte.spots[frame]))]:
             pixels, weights = full[spot.box.inside(window.region).slices], spot.matte()
             if mixing is not None:
                 generator = torch.Generator().manual_seed(random.Random(f"{seed} {frame} {index}").getrandbits(63))
@@ -92,7 +100,7 @@ def window_patches(read: Read, matte: Matte, window: Window, fill: Tensor, grain
 
 def matte_output(matte: Matte, device: torch.device) -> Tensor:
     """The matte as a MASK [T, H, W]."""
-    result = torch.zeros(matte.shape, device=device)
+    result = zeros(matte.shape, device=device)
     for frame, spots in zip(result, matte.spots, strict=True):
         for spot in spots:
             frame[spot.box.slices] = spot.matte() / OPAQUE

@@ -26,23 +26,24 @@ def _span(low: int, high: int, length: int, limit: int) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Regions:
-    """The regions of `picture` that the model can take, at `scale` and with at most `area` pixels."""
+    """The regions of `picture` that the model can take, at `scale` and with `least` to `area` pixels."""
 
     picture: Box
     area: int
-    scale: float
+    scale: float = 1.0
+    least: int = SMALLEST_AREA
 
     def around(self, content: Box) -> Box | None:
         """The region for a window whose boxes lie in `content`, or None if the model cannot take it."""
         picture, unit = self.picture, TOKEN / self.scale
         most, longest = self.area / self.scale**2, PASS_SIDE / self.scale
-        if picture.area <= most and max(picture.size) <= longest:
+        least = min(self.least, self.area / SLACK) / self.scale**2
+        if picture.area <= SLACK * least + 1 and max(picture.size) <= longest:
             return picture
 
         def side(wanted: float, limit: int) -> int:
             return min(round(math.ceil(wanted / unit - 1e-9) * unit), limit)
 
-        least = min(SMALLEST_AREA, self.area / SLACK) / self.scale**2
         need = content.grown(round(MARGIN / self.scale)) & picture
         tall, wide = max(need.height, need.width / THINNEST), max(need.width, need.height / THINNEST)
         short, long = TRAINED_SIZE

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..boxes import extent, whole
 from ..fill.prefill import push_pull
 from ..masks.embedding import OPAQUE
 from ..masks.matte import Spot, paint
@@ -18,9 +19,7 @@ from .steadiness import steady
 from .trust import Ballot, ramp, trust_alone
 
 FAINT = 0.04  # a donor with less weight than this is not fetched
-OVERLAP = (
-    4  # pixels under the model's fill, or a file's colour samples that the two share would keep some of the object
-)
+OVERLAP = 4  # pixels under the model's fill. Else colour samples that the two share would keep some of the object
 RIM = 6  # pixels around a hole in which the result is compared with the source
 
 
@@ -28,6 +27,13 @@ class Revealed(NamedTuple):
     place: Place
     patch: Patch | None
     remaining: Spot  # in the same box: what the model must still paint
+
+    def alone(self) -> "Revealed":
+        """To lie over the model's fill, and not under it."""
+        if self.patch is None:
+            return self
+        weight = self.patch.matte * (1 - self.remaining.matte() / OPAQUE)
+        return self._replace(patch=self.patch._replace(matte=weight.byte()))
 
 
 def _plates(scene: Scene) -> tuple[list[View], list[Tensor]]:
@@ -89,9 +95,11 @@ def _result(place: Place, spot: Spot, found: Gathered | None, feather: int) -> R
     if not (weight := spot.matte() * revealed).eq(OPAQUE).any():
         return Revealed(place, None, spot)
     if (edge := (least((~revealed).byte(), OVERLAP) == 0) & ~revealed & spot.matte().eq(OPAQUE)).any():
-        known = revealed[None, None].float()
-        guess = push_pull(rgb.movedim(-1, 0)[None] * known, known, 0.5)[0].movedim(0, -1)
-        rgb[edge], weight[edge] = guess[edge].half(), OPAQUE
+        near = (extent(edge.numpy()).grown(OVERLAP) & whole(*edge.shape)).slices
+        known = revealed[near][None, None].float()
+        guess = push_pull(rgb[near].movedim(-1, 0)[None] * known, known, 0.5)[0].movedim(0, -1)
+        rgb[near] = torch.where(edge[near][..., None], guess.half(), rgb[near])
+        weight.masked_fill_(edge, OPAQUE)
     return Revealed(place, Patch(place[0], spot.box, rgb, weight), spot.without(revealed, feather))
 
 

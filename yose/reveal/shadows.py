@@ -73,6 +73,12 @@ def widen(source: Tensor, estimate: Tensor, known: Tensor, hole: Tensor) -> Tens
     return hole | steady
 
 
+def full_size(added: Tensor, hole: Tensor, step: int) -> np.ndarray:
+    """One frame's patches, carried up to the object's mask across the strip that its feather kept out of sight."""
+    joined = added | (_grown(added, 2) & hole)
+    return (F.interpolate(joined[None, None].float(), scale_factor=step, mode="bilinear")[0, 0] > 0.5).numpy()
+
+
 def _thin_and_dark(source: Tensor, visible: Tensor, hole: Tensor) -> Tensor:
     """The patches that `widen` finds when the estimate is each frame itself with its narrow dark shapes closed."""
     return widen(source, least(-least(-source * visible[:, None], SHADE), SHADE), visible, hole) & visible
@@ -114,8 +120,5 @@ def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[tuple[in
         added &= _stays(added, hole, known & visible, LONG_SPAN) > LASTS
         for target, frame in enumerate(scene.targets):
             if added[target].any():
-                # Up to the object's mask, across the strip that its feather kept out of sight.
-                joined = added[target] | (_grown(added[target], 2) & ~visible[target])
                 box = scene.in_picture(target) & scene.stack.area
-                full = F.interpolate(joined[None, None].float(), scale_factor=scene.step, mode="bilinear")[0, 0] > 0.5
-                yield frame, box, full[: box.height, : box.width].numpy()
+                yield frame, box, full_size(added[target], ~visible[target], scene.step)[: box.height, : box.width]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..masks.levels import Levels, brightness
+from ..masks.levels import Levels, brightness, sampling_stride
 from ..masks.reading import MaskFrames
 from ..pictures.filters import TURNS, Filters, turns
 from ..pictures.picture import Picture
@@ -19,7 +19,11 @@ def _scaled(plane: np.ndarray, black: float, white: float) -> np.ndarray:
     if plane.dtype == np.uint8 and (black, white) == (0, 255):
         return plane
     if plane.dtype == np.uint8:
-        return np.interp(np.arange(256), (black, white), (0, 255)).round().astype(np.uint8).take(plane)
+        table = np.interp(np.arange(256), (black, white), (0, 255)).round().astype(np.uint8)
+        darkest, scaled = plane.min(1), np.empty(plane.shape, np.uint8)
+        varied = darkest != plane.max(1)  # most rows of a mask are flat, and looking up each pixel is slow
+        scaled[:], scaled[varied] = table[darkest, None], table.take(plane[varied])
+        return scaled
     return ((plane.astype(np.float32) - black) / (white - black)).clip(0, 1)
 
 
@@ -29,16 +33,16 @@ class _Colour:
     def __init__(self) -> None:
         self._filters: dict[int, Filters] = {}
 
-    def __call__(self, picture: Picture) -> np.ndarray:
+    def __call__(self, picture: Picture, stride: int = 1) -> np.ndarray:
         luma, *chroma = picture.planes
         if picture.layout.colour == "rgb":
-            return brightness([_scaled(plane, 0, picture.peak) for plane in picture.planes])
+            return brightness([_scaled(plane[::stride, ::stride], 0, picture.peak) for plane in picture.planes])
         middle, noise = (picture.peak + 1) / 2, NEUTRAL * picture.peak
         if all(middle - noise <= plane.min() and plane.max() <= middle + noise for plane in chroma):
-            return _scaled(luma, *picture.luma_range)
+            return _scaled(luma[::stride, ::stride], *picture.luma_range)
         turn = turns(picture.frame)
         rgb = self._filters.setdefault(turn, Filters([*TURNS[turn], "scale", "format=gbrp"]))(picture.frame)
-        return brightness(list(channels(rgb).values()))
+        return brightness([plane[::stride, ::stride] for plane in channels(rgb).values()])
 
 
 def _alpha(picture: Picture) -> np.ndarray:
@@ -56,7 +60,7 @@ def as_mask(footage: Footage, tick: Callable[[float], None] = lambda done: None)
 
     def look(picture: Picture, done: float) -> None:
         tick(done)
-        colour_levels.add(colour(picture))
+        colour_levels.add(colour(picture, sampling_stride(picture.box.area)))
         if picture.alpha is not None:
             alpha_levels.add(_alpha(picture))
 

@@ -1,13 +1,14 @@
 """The fill: every finished window's patches, on disk. Each result is rendered from the footage and these."""
 
 import contextlib
+import copy
 import uuid
 import weakref
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import torch
@@ -66,7 +67,9 @@ class Fill:
     def __init__(self, footage: Footage, windows: Iterable[StoredWindow] = ()) -> None:
         self.footage = footage
         self.windows: list[StoredWindow] = []
+        self.written: dict[object, Any] = {}  # files that were begun while the model ran, by what they are
         self._by_frame: dict[int, list[StoredWindow]] = defaultdict(list)
+        self._wait: Callable[[int], None] = lambda frame: None
         for window in windows:
             self.add(window)
 
@@ -74,6 +77,12 @@ class Fill:
         self.windows.append(window)
         for frame in window.places:
             self._by_frame[frame].append(window)
+
+    def following(self, wait: Callable[[int], None]) -> "Fill":
+        """A view of this fill as it grows, which calls `wait` before it looks at a frame."""
+        view = copy.copy(self)
+        view.written, view._wait = {}, wait
+        return view
 
     def patches(self, index: int) -> Iterator[Patch]:
         for window in self._by_frame.get(index, ()):
@@ -93,6 +102,7 @@ class Fill:
 
     def parts(self, frame: int) -> list[tuple[int, slice]]:
         """What a frame's patches are numbered by, with the rows that they are for: itself, or its two fields."""
+        self._wait(frame)
         fields = self.footage.facts.fields
         return [(2 * frame + n, slice(row, None, 2)) for n, row in enumerate(fields)] or [(frame, slice(None))]
 

@@ -16,6 +16,7 @@ from ..limits import check_clip
 from ..pictures.filters import top_field_first, turns
 from ..pictures.picture import Picture
 from ..pictures.pixel_formats import layout
+from .ahead import ahead, frame_bytes
 from .timing import Timeline
 
 HELD_FRAMES, HELD_BYTES = 177, 1.2e9  # a reader keeps a window and the donors around it, unless they are very large
@@ -134,11 +135,12 @@ class Cursor:
         if self._frames is None or not 0 <= index - self._next <= self.footage.seek_beyond:
             self.close()
             self._frames, self._next = self.footage.frames(index), index
+            self._frames = ahead(self._frames) if self._most > 1 else self._frames
         while self._next <= index:
             if (frame := next(self._frames, None)) is None:
                 raise ValueError(f"{self.footage.name} has changed since it was read. Run the job again.")
             self._held[self._next], self._next = frame, self._next + 1
-            room = HELD_BYTES // sum(plane.buffer_size for plane in frame.planes)
+            room = HELD_BYTES // frame_bytes(frame)
             while len(self._held) > max(min(self._most, room), 1):
                 del self._held[next(iter(self._held))]
         return self._held[index]

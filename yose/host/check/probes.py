@@ -10,10 +10,10 @@ from torch import Tensor
 from ...dit.diffsim import DiffSim
 from ...masks.embedding import OPAQUE, embed
 from ..patch.patcher import patch_model
-from ..pipeline.encode import encode
 from ..pipeline.job import Job
-from ..pipeline.sampling import SamplerSettings, sample
 from ..progress import Progress
+from ..steps.encode import encode
+from ..steps.sampling import SamplerSettings, sample
 from .clip import staged_clip
 
 SIZE = (128, 224, 5)
@@ -40,7 +40,9 @@ def _velocity(model: ModelPatcher, encoded: Any) -> Tensor:
 
 def _error(job: Job, ours: ModelPatcher, oracle: ModelPatcher) -> float:
     clip = staged_clip(*SIZE)
-    encoded = encode(ours, job.vae, clip.images, embed(clip.mask.byte() * OPAQUE), Progress(), None, job.positive)
+    encoded = encode(
+        ours, job.vae, clip.images, embed(clip.mask.byte() * OPAQUE), Progress(), None, job.positive, job.negative
+    )
     actual, expected = _velocity(ours, encoded), _velocity(oracle, encoded)
     return float((actual - expected).norm() / expected.norm())
 

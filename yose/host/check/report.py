@@ -24,7 +24,7 @@ from ..measure import GB, Measured, measure
 from ..models.families import architecture_of, describe_architecture
 from ..names import source_name
 from ..patch.patcher import choose_diffsim, patch_model, patch_of, unpatch_model
-from ..pipeline.job import Job
+from ..pipeline.job import EXACT, Job
 from ..pipeline.remove import remove_from_images
 from ..progress import Progress
 from ..vae.parity import measure_parity
@@ -106,7 +106,8 @@ def _setting(job: Job, sparse: ModelPatcher, dtype: torch.dtype) -> list[str]:
     device, patch = management.get_torch_device(), patch_of(sparse)
     context = f"DiffSim, {patch.diffsim.form} form" if patch and patch.diffsim else "cached context"
     return [
-        f"Model: {source_name(sparse)}, {describe_architecture(architecture_of(sparse))}, in {dtype}; {context}",
+        f"Model: {source_name(sparse)}, {describe_architecture(architecture_of(sparse))}, in {dtype}; {context}; "
+        f"speed {job.speed}",
         f"VAE: {source_name(job.vae.patcher)}, in {job.vae.vae_dtype}",
         f"Device: {management.get_torch_device_name(device)}, {management.get_total_memory(device) / GB:.1f} GB; "
         f"{wan.optimized_attention.__name__}",
@@ -126,7 +127,7 @@ def check(job: Job, images: Tensor | None, mask: Tensor | None) -> tuple[str, Te
     sparse_model = job.model if patch_of(job.model) else patch_model(job.model, choose_diffsim(job.model, AUTO))
     dense_model = unpatch_model(sparse_model)
     findings = _parts(job, sparse_model, dense_model)  # which also warms the card up
-    dense, sparse = _run(job, dense_model, clip), _run(job, sparse_model, clip)
+    dense, sparse = _run(dataclasses.replace(job, speed=EXACT), dense_model, clip), _run(job, sparse_model, clip)
     findings += _results(clip, sparse, dense)
     passed = all(finding.passed for finding in findings)
     lines = [

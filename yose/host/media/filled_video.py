@@ -15,12 +15,15 @@ from comfy_api.latest import Input, InputImpl, Types
 
 from ...delivery.choosing import choose, save_video_candidates
 from ...delivery.content import Content
+from ...delivery.early import Tick, Written
 from ...delivery.movie import Movie
 from ...files import atomic
 from ...pictures.picture import Picture
 from ...video.file import VideoFile
 from ...video.fill import Fill
 from ...video.sequence import ImageSequence
+
+FOR_SAVE_VIDEO = "mp4"  # in `Fill.written`
 
 
 def temp_folder() -> Path:
@@ -41,6 +44,12 @@ def movie_for_save_video(fill: Fill) -> tuple[Movie, list[str]]:
     return choose(content, save_video_candidates(content))
 
 
+def write_for_save_video(fill: Fill, base: Path, tick: Tick, movie: Movie | None = None) -> Written:
+    with atomic(path := base.with_suffix(".mp4")) as scratch:
+        (movie or movie_for_save_video(fill)[0]).write(str(scratch), tick)
+    return path, []
+
+
 class FilledVideo(Input.Video):
     """It is encoded, as MP4, only when something asks for a file. `source` is the VIDEO that the footage came as."""
 
@@ -49,9 +58,12 @@ class FilledVideo(Input.Video):
         self.source: Input.Video | None = source.source if isinstance(source, FilledVideo) else source
 
     def _render(self) -> Input.Video:
-        movie, path = self._movie or movie_for_save_video(self.fill)[0], temp_folder() / f"{uuid.uuid4().hex}.mp4"
-        with atomic(path) as scratch:
-            movie.write(str(scratch), lambda done: management.throw_exception_if_processing_interrupted())
+        base, early = temp_folder() / uuid.uuid4().hex, self.fill.written.pop(FOR_SAVE_VIDEO, None)
+
+        def tick(done: float) -> None:
+            management.throw_exception_if_processing_interrupted()
+
+        path, _ = (early and early.take(base, tick)) or write_for_save_video(self.fill, base, tick, self._movie)
         weakref.finalize(name := _OwnedPath(path), _remove, path)
         return InputImpl.VideoFromFile(name)
 

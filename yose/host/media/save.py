@@ -30,9 +30,9 @@ def save(fill: Fill, content: str, format: str, prefix: str, quality: int, progr
     base = numbered(root, prefix, width, height)
     try:
         with progress.stage("write", 1):
-            path, notes = deliver(
-                Content(fill, content), format, quality, base.with_name(f"{base.name}_"), progress.tick
-            )
+            base, early = base.with_name(f"{base.name}_"), fill.written.pop((content, format, quality), None)
+            written = early and early.take(base, progress.tick)
+            path, notes = written or deliver(Content(fill, content), format, quality, base, progress.tick)
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise

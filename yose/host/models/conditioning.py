@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...dit.thinning import Thinning
 from ...fill.holes import Hole
 from ...masks.embedding import pool_tokens
 from .family import Condition, Family
@@ -24,6 +25,8 @@ class Encoded:
     hole: Hole
     background: Tensor  # [1, 16, t, 2h, 2w] as the VAE gave it
     white: float = 1.0  # what the frames were divided by
+    thinning: Thinning | None = None
+    done: int = 0  # steps that have been run already, densely
 
 
 def check_conditions(family: Family, hole: Hole, conditions: list[Condition]) -> None:
@@ -32,6 +35,11 @@ def check_conditions(family: Family, hole: Hole, conditions: list[Condition]) ->
         family.check(condition)
         if KEY in condition and (condition[KEY].family is not family or condition[KEY].hole != hole):
             raise ValueError("YOSE Encode prepared this clip for another model. Give it the one the sampler has.")
+
+
+def find_keys(conditions: list[Condition]) -> Tensor | None:
+    """The tokens [t, h, w] that attention reads, if not all."""
+    return next((c[KEY].thinning.keys for c in conditions if KEY in c and c[KEY].thinning), None)
 
 
 def find_core(family: Family, conditions: list[Condition], noise_mask: Tensor | None) -> Tensor | None:

@@ -10,10 +10,11 @@ from ...files import tensor_shapes
 from ..names import source_name
 from .family import Family
 from .minimax import MINIMAX
+from .svor import SVOR
 from .vace import VACE
 
-FAMILIES = (MINIMAX, VACE)
-SUPPORTED = " and ".join(f"{family.title} (from {family.loader})" for family in FAMILIES)
+FAMILIES = (MINIMAX, SVOR, VACE)  # the first that recognises a model has it
+SUPPORTED = ", ".join(f"{family.title} (from {family.loader})" for family in FAMILIES)
 
 
 def family_of(model: ModelPatcher) -> Family:
@@ -35,7 +36,7 @@ def describe_architecture(architecture: Architecture) -> str:
 
 def load_model(path: Path) -> ModelPatcher:
     """For scripts, which have no loader node."""
-    expected = " or ".join(family.title for family in FAMILIES)
+    expected = f"{MINIMAX.title} or {VACE.title}"
     keys = tensor_shapes(path, expected)
     for family in FAMILIES:
         if family.recognises_file(keys):

@@ -49,7 +49,11 @@ class Family(ABC):
     diffsim_shift: float  # of the schedule that its DiffSim weights are trained for
     marking: tuple[float, float]  # the levels inside and outside the hole of the second video that it is given
     takes_prompt = False
+    prompt_advice = "describing the scene without the object"
+    needs_negative = False
     takes_reference = False
+    finds_effects = False  # whether it also erases shadows, reflections and light outside the mask
+    fast_guidance = 1.0  # the share of the steps that `speed: fast` guides
     published: Published | None = None
 
     # Detection

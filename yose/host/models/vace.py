@@ -42,12 +42,14 @@ class Vace(Family):
     def architecture(self, dit: Any) -> Architecture:
         return Architecture(self.name, dit.dim, len(dit.blocks), len(dit.vace_blocks))
 
+    def latent_masks(self, pixel: Tensor) -> Tensor:
+        """One mask for each latent frame. As in its training, that is a sample of one frame."""
+        frames, latent_frames = len(pixel), len(pixel) // STRIDE + 1
+        return pixel[[(2 * index + 1) * frames // (2 * latent_frames) for index in range(latent_frames)]]
+
     def mask_channels(self, pixel: Tensor) -> Tensor:
-        """The 64 mask channels [1, 64, t, H/8, W/8]. As in its training, each latent frame samples one frame."""
-        frames = len(pixel)
-        latent_frames = frames // STRIDE + 1
-        sampled = pixel[[(2 * index + 1) * frames // (2 * latent_frames) for index in range(latent_frames)]]
-        return F.pixel_unshuffle(sampled[:, None].float(), CELL).transpose(0, 1)[None]
+        """[1, 64, t, H/8, W/8]."""
+        return F.pixel_unshuffle(self.latent_masks(pixel)[:, None].float(), CELL).transpose(0, 1)[None]
 
     def condition(self, latents: Tensor, masks: Masks, reference: Tensor | None) -> Condition:
         mask = self.mask_channels(masks.pixel).to(latents)

@@ -17,7 +17,7 @@ from ...dit.plain import Plain
 from ...fill.holes import Hole
 from ...grid import PATCH
 from ...masks.embedding import NEARLY_ALL, selected_latents
-from ..models.conditioning import KEY, check_conditions, find_core
+from ..models.conditioning import KEY, check_conditions, find_core, find_keys
 from ..models.family import Family
 from ..progress import notify
 from . import budget
@@ -68,8 +68,8 @@ class Run:
 
 
 class _SparseRun(Run):
-    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device) -> None:
-        self.selections = {1: select(core, device)}
+    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, keys: Tensor | None) -> None:
+        self.selections = {1: select(core, device, keys)}
         self.selected = selected_latents(core)[:, None, :, : latent_shape[3], : latent_shape[4]].to(device)
 
     def selection(self, copies: int) -> Selection:
@@ -79,8 +79,10 @@ class _SparseRun(Run):
 
 
 class _SimulatedRun(_SparseRun):
-    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, source: Plain) -> None:
-        super().__init__(core, latent_shape, device)
+    def __init__(
+        self, core: Tensor, latent_shape: torch.Size, device: torch.device, keys: Tensor | None, source: Plain
+    ) -> None:
+        super().__init__(core, latent_shape, device, keys)
         self.source = source
         self.memory_share = budget.step_share(self.selection(1))
 
@@ -90,8 +92,8 @@ class _SimulatedRun(_SparseRun):
 
 
 class _CachedRun(_SparseRun):
-    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device) -> None:
-        super().__init__(core, latent_shape, device)
+    def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, keys: Tensor | None) -> None:
+        super().__init__(core, latent_shape, device, keys)
         self.conditions: dict[Any, _Condition] = {}
         self.dense: frozenset[int] = frozenset()
         self.cache_device = device
@@ -152,14 +154,15 @@ def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask:
         return Run()
     if patch.diffsim:
         source = (Plain if patch.plain else Fold)(patch.diffsim.terms().to(model.load_device))
-        return _SimulatedRun(core, shape, model.load_device, source)
+        return _SimulatedRun(core, shape, model.load_device, find_keys(conditions), source)
 
-    run = _CachedRun(core, shape, model.load_device)
+    run = _CachedRun(core, shape, model.load_device, find_keys(conditions))
     selection = run.selection(1)
-    if selection.length > NEARLY_ALL * selection.total:
+    if selection.length > NEARLY_ALL * core[0].numel():
         return _dense_run("the mask covers nearly everything")
     known = noise_mask is not None and not (noise_mask.gt(0) & ~run.selected).any()
-    run.dense = dense_steps(patch.schedule, steps, known)
+    done = max(condition[KEY].done if KEY in condition else 0 for condition in conditions)
+    run.dense = frozenset(max(step - done, 0) for step in dense_steps(patch.schedule, done + steps, known))
     controls = max(map(patch.family.control_count, conditions))
     dtype = model.model.get_dtype_inference()
     each = budget.cache_bytes(patch.architecture, selection.total - selection.shortest, shape[0], controls, dtype)

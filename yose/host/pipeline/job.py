@@ -1,29 +1,21 @@
-"""A removal's settings, and one window of it from frames to patches."""
+"""A removal's settings."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from comfy.model_patcher import ModelPatcher
 from comfy.sd import VAE
 from torch import Tensor
 
-from ...grid import resize
-from ...masks.matte import Matte
 from ...masks.reading import MaskSettings
-from ...pictures.patch import Patch
-from ...plan.compositing import read_window, window_masks, window_patches
-from ...plan.windows import Item, Window
-from ...video.footage import Read
+from ..models.families import family_of
 from ..models.family import Conditioning
-from ..progress import Progress
+from ..steps.encode import check_inputs, check_negative
+from ..steps.sampling import SamplerSettings
 from ..vae.loading import check_vae
-from .decode import decode_fill
-from .encode import check_inputs, encode
 from .preparing import Scope
-from .sampling import SamplerSettings, sample
 
 WORKING_SIZE = 720
-STAGE_SHARES = {"reveal": 0.05, "encode": 0.35, "sample": 0.45, "decode": 0.15}  # of a window, on the progress bar
+EXACT, FAST = SPEEDS = ("exact", "fast")
 
 
 @dataclass(frozen=True)
@@ -41,34 +33,16 @@ class Job:
     working_size: int = WORKING_SIZE
     grain: float = 0.0
     scope: Scope = Scope()
+    speed: str = EXACT
 
     def __post_init__(self) -> None:
         check_inputs(self.model, self.vae, self.positive, self.reference_image)
         check_vae(self.decode_vae or self.vae)
+        if self.sampling.cfg != 1:
+            check_negative(self.model, self.negative)
+        if self.speed not in SPEEDS:
+            raise ValueError(f"`speed` is {EXACT!r} or {FAST!r}, not {self.speed!r}.")
 
-
-def fill_window(
-    job: Job,
-    read: Read,
-    matte: Matte,
-    window: Window,
-    filled: Collection[Item],
-    reference: Tensor | None,
-    progress: Progress,
-    units: float,
-) -> Iterator[Patch]:
-    """Run the model on one window, which is `units` of the progress bar. `reference` is at the clip's size."""
-    with progress.stage("frames"):
-        images = read_window(read, window)
-        if reference is not None:
-            reference = resize(reference[0][window.region.slices], window.size)[None]
-    with progress.stage("masks"):
-        masks = window_masks(matte, window, filled)
-    with progress.stage("encode", units * STAGE_SHARES["encode"]):
-        prompts = job.positive, job.negative
-        positive, negative, latent, _ = encode(job.model, job.vae, images, masks, progress, None, *prompts, reference)
-    with progress.stage("sample", units * STAGE_SHARES["sample"]):
-        latent = sample(job.model, positive, negative, latent, job.sampling, progress)
-    with progress.stage("decode", units * STAGE_SHARES["decode"]):
-        pixels = decode_fill(job.decode_vae or job.vae, latent, images, masks, progress)
-    return window_patches(read, matte, window, pixels, job.grain, job.sampling.seed)
+    @property
+    def model_finds_shadows(self) -> bool:
+        return self.scope.shadows and family_of(self.model).finds_effects

@@ -16,11 +16,12 @@ from ...boxes import Box
 from ...grid import resize
 from ...limits import check_aspect
 from ...masks.matte import Matte, Spot
-from ...masks.ranges import parse_ranges
-from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
+from ...masks.ranges import describe_frames, parse_ranges
+from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask, read_protected
 from ...pictures.picture import Picture
-from ...plan.cuts import find_cuts, sampling_stride, thumbnail
-from ...plan.planner import LONGEST
+from ...plan.grouping import LONGEST
+from ...plan.shapes import find_glitches
+from ...plan.thumbnails import cuts_and_camera, sampling_stride, thumbnail
 from ...reveal.following import Place
 from ...reveal.scene import Sources
 from ...reveal.shadows import find_shadows
@@ -54,6 +55,9 @@ class Prepared:
     cuts: Sequence[int]
     ranges: Sequence[range]  # where the mask applies
     plates: Mapping[int, Tensor]
+    camera: np.ndarray  # [T, 2] each frame's move
+    glitches: Sequence[int]
+    protected: Matte | None  # only where the model is to find the shadows
 
     def shot(self, frame: int) -> range:
         edges = itertools.pairwise([0, *self.cuts, len(self.matte.spots)])
@@ -63,8 +67,10 @@ class Prepared:
         """Each shot, with its objects in pieces of about one length and no longer than a window."""
         for shot in map(self.shot, [0, *self.cuts]):
             for frames in np.array_split(np.array(shot), -(-len(shot) // LONGEST)):
-                if places := [(frame, n) for frame in frames.tolist() for n in range(len(self.matte.spots[frame]))]:
-                    yield shot, places
+                every = [(frame, n) for frame in frames.tolist() for n in range(len(self.matte.spots[frame]))]
+                for glitched in (False, True):
+                    if places := [place for place in every if (place[0] in self.glitches) == glitched]:
+                        yield shot, places
 
 
 def reveal_device() -> torch.device:
@@ -96,18 +102,17 @@ def _plates(scope: Scope, facts: Facts) -> dict[int, Tensor]:
     return {2 * n + k: plate[row::2] for n, plate in plates.items() for k, row in enumerate(facts.fields)} or plates
 
 
-def _survey(footage: Footage, wanted: bool, progress: Progress) -> list[np.ndarray]:
-    """Read the footage, and give its thumbnails if they are wanted."""
+def _survey(footage: Footage, progress: Progress) -> list[np.ndarray]:
+    """Read the footage, and give its thumbnails."""
     thumbnails = []
 
     def look(picture: Picture, done: float) -> None:
         progress.tick(done)
-        if wanted:
-            thumbnails.append(thumbnail(picture.glimpse(sampling_stride(*picture.box.size))))
+        thumbnails.append(thumbnail(picture.glimpse(sampling_stride(*picture.box.size))))
 
     if isinstance(footage, InMemory):
         stride = sampling_stride(*footage.facts.shape[1:])
-        return [thumbnail(unit_floats(image[::stride, ::stride, :3])) for image in footage.images if wanted]
+        return [thumbnail(unit_floats(image[::stride, ::stride, :3])) for image in footage.images]
     footage.survey(look)
     return thumbnails
 
@@ -126,30 +131,44 @@ def _shadows(fill: Fill, prepared: Prepared, progress: Progress) -> dict[int, li
 
 
 def prepare(
-    fill: Fill, mask: MaskFrames, protect: MaskFrames | None, masking: MaskSettings, scope: Scope, progress: Progress
+    fill: Fill,
+    mask: MaskFrames,
+    protect: MaskFrames | None,
+    masking: MaskSettings,
+    scope: Scope,
+    progress: Progress,
+    by_model: bool = False,
 ) -> Prepared:
+    """With `by_model`, any shadows are left for the model to find."""
     with progress.stage("read", READING_SHARE):
-        thumbnails, facts = _survey(fill.footage, scope.find_cuts, progress), fill.footage.facts
+        thumbnails, facts = _survey(fill.footage, progress), fill.footage.facts
     with progress.stage("masks", READING_SHARE):
         seconds = (lambda frame: float(facts.timeline.seconds(frame))) if fill.footage.timed else None
         ranges, plates = parse_ranges(scope.frames, facts.shape[0], seconds), _plates(scope, facts)
         if facts.colour_step > 1:  # the object's colour is smeared over the samples around it
             masking = dataclasses.replace(masking, grow=max(masking.grow, 2 * facts.colour_step))
-        reading = functools.partial(
-            read_mask, mask, Target(facts.shape, facts.upright_aspect, ranges), masking, protect, progress.tick
-        )
-        matte = reading()
+        target = Target(facts.shape, facts.upright_aspect, ranges)
+        reading = functools.partial(read_mask, mask, target, masking, protect, progress.tick)
+        matte, protected = reading(), read_protected(protect, target) if protect and by_model else None
     progress.notice(describe(matte))
     with progress.stage("plan"):
-        cuts = [] if matte.empty else find_cuts(thumbnails, matte, lambda: progress.tick(0))
+        cuts, camera = cuts_and_camera([] if matte.empty else thumbnails, matte, lambda: progress.tick(0))
+        cuts, glitches = cuts if scope.find_cuts else [], find_glitches(matte)
+    if glitches:
+        progress.notice(
+            f"The mask jumps in size at frames {describe_frames(glitches)}, which are filled apart from the rest. "
+            "If that is a glitch, correct the mask there."
+        )
 
     def prepared(matte: Matte) -> Prepared:
         if not facts.fields:
-            return Prepared(matte, cuts, ranges, plates)
+            return Prepared(matte, cuts, ranges, plates, camera, glitches, protected)
         doubled = [range(2 * span.start, 2 * span.stop) for span in ranges]
-        return Prepared(matte.fields(facts.fields), [2 * cut for cut in cuts], doubled, plates)
+        moves, both = camera.repeat(2, 0) / (4, 2), [2 * frame + n for frame in glitches for n in range(2)]
+        kept = protected and protected.fields(facts.fields)
+        return Prepared(matte.fields(facts.fields), [2 * cut for cut in cuts], doubled, plates, moves, both, kept)
 
-    if scope.shadows and not matte.empty:
+    if scope.shadows and not by_model and not matte.empty:
         with progress.stage("shadows", SHADOWS_SHARE):
             before, matte = sum(matte.coverage), reading(_shadows(fill, prepared(matte), progress))
         progress.notice(f"Shadows and reflections add {sum(matte.coverage) / before - 1:.0%} to it.")

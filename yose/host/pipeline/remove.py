@@ -3,7 +3,7 @@
 import dataclasses
 import errno
 import shutil
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,23 +12,26 @@ import torch
 from torch import Tensor
 
 from ...boxes import whole
+from ...buffers import Scratch
 from ...grid import resize
 from ...limits import check_pass
-from ...masks.matte import Matte
+from ...masks.matte import Matte, Spot
 from ...masks.reading import MaskFrames
-from ...plan.easing import eased
-from ...plan.planner import Limits, describe_plan, plan
+from ...plan.planner import Limits, Planner, describe_plan
 from ...plan.regions import working_area
+from ...plan.shapes import cut_up
 from ...plan.windows import Item, Window
+from ...reveal.following import Place
 from ...video.fill import BYTES_A_PIXEL, Fill, StoredWindow
 from ...video.footage import Read
 from ...video.memory import InMemory, unit_floats
 from ..media.filled_video import temp_folder
 from ..memory import explain_memory, out_of_memory, release_heap
 from ..progress import Progress
+from ..steps.encode import fit_reference
 from . import reuse
-from .encode import fit_reference
-from .job import STAGE_SHARES, Job, fill_window
+from .generating import STAGE_SHARES, Generation
+from .job import Job
 from .preparing import Prepared, prepare
 from .revealing import RevealedWindow, Revealing, painted_copy
 
@@ -40,46 +43,43 @@ class Removal:
     """Adds windows to `fill`. Each is known by a fingerprint of the job and of every window up to it."""
 
     def __init__(self, job: Job, fill: Fill, prepared: Prepared, progress: Progress) -> None:
-        self.job, self.fill, self.prepared, self.progress = job, fill, prepared, progress
-        self.matte, self.limits = prepared.matte, Limits(working_area(job.working_size))
+        self.job, self.fill, self.progress, area = job, fill, progress, working_area(job.working_size)
+        with progress.stage("plan"):
+            self.prepared = prepared = dataclasses.replace(prepared, matte=cut_up(prepared.matte, area))
+            # Nothing depends on how a window is sampled until one has been.
+            self._sampled_as = reuse.fingerprint(job.sampling, job.grain, job.decode_vae)
+            unsampled = [value for name, value in vars(job).items() if name not in ("sampling", "grain", "decode_vae")]
+            self.latest = reuse.fingerprint(unsampled, fill.footage.identity(), fill.windows, prepared)
+        self.name, self.matte = reuse.fingerprint(self.latest, self._sampled_as), prepared.matte
+        boxes = [[spot.box for spot in spots] for spots in self.matte.spots]
+        limits = Limits(area, least=area) if job.model_finds_shadows else Limits(area)  # light can reach far
+        picture, glitches = whole(*self.matte.shape[1:]), frozenset(prepared.glitches)
+        self.planner = Planner(boxes, picture, prepared.cuts, limits, prepared.camera, glitches, progress.tick)
         self.filled: set[Item] = set()
         self.revealed: set[Item] = set()
-        self.revealing = Revealing(fill, prepared, job.masking.feather, progress)
+        self.effects: dict[int, list[Spot]] = defaultdict(list)  # that the model found, by frame
+        self.revealing = Revealing(fill, prepared, job.masking.feather, progress, on_top=job.model_finds_shadows)
+        self.scratch = Scratch()
         self.computed = False  # whether the window in hand took any work
+        self.sampled = False  # whether any window so far has been through the model
         self.reference = fit_reference(job.reference_image, *fill.footage.facts.shape[1:])
         if self.reference is not None:  # for fields, at half the height
             self.reference = resize(self.reference[0], self.matte.shape[1:])[None]
-        with progress.stage("plan"):
-            self.name = self.latest = reuse.fingerprint(job, fill.footage.identity(), fill.windows, prepared)
 
     def _plan(self) -> deque[Window]:
         with self.progress.stage("plan"):
-            boxes, picture = [[spot.box for spot in spots] for spots in self.matte.spots], whole(*self.matte.shape[1:])
-            windows = plan(boxes, picture, self.prepared.cuts, self.limits, self.filled, self.progress.tick)
+            windows = self.planner.plan(self.filled)
         for window in windows:
             check_pass(window.stop - window.start, *window.size)
-        self.unit = self.progress.remaining / sum(window.stop - window.start for window in windows)
+        self.unit = self.progress.remaining / max(sum(window.work for window in windows), 1)
         return deque(windows)
 
-    def _check_room(self, windows: deque[Window]) -> None:
-        name, needed = self.latest, 0
-        for window in windows:
-            name = reuse.fingerprint(name, window)
-            if name not in reuse.windows and f"{name} revealed" not in reuse.windows:
-                needed += BYTES_A_PIXEL * sum(self.matte.spots[frame][spot].box.area for frame, spot in window.items)
+    def _check_room(self) -> None:
+        pixels = sum(box.area for boxes in self.planner.boxes for box in boxes)
+        needed = BYTES_A_PIXEL * pixels - reuse.held_bytes(self.name)
         temp_folder().mkdir(parents=True, exist_ok=True)
         if needed > (free := shutil.disk_usage(temp_folder()).free):
             raise OSError(DISK_FULL.format(f"has {free / 1e9:.1f} GB free, and the fill needs {needed / 1e9:.1f} GB"))
-
-    def _generate(self, window: Window, read: Read, units: float) -> StoredWindow:
-        left = self.revealing.left
-        patches = fill_window(self.job, read, left, window, self.filled, self.reference, self.progress, units)
-        with self.progress.stage("frames"):
-            return StoredWindow(temp_folder(), eased(patches, self.prepared.ranges, read, left))
-
-    def _reveal(self, items: list[Item], read: Read, units: float) -> RevealedWindow:
-        with self.progress.stage("reveal", units * STAGE_SHARES["reveal"]):
-            return self.revealing.compute(read, list(items), self.filled)
 
     def _stored(self, name: str, compute: Callable[[], Stored]) -> Stored:
         """Add the patches of this name to the fill, making them only if they have not been made before."""
@@ -96,32 +96,65 @@ class Removal:
         self.fill.add(stored)
         return stored
 
-    def _add(self, window: Window, read: Read) -> None:
-        name, units = reuse.fingerprint(self.latest, window), self.unit * (window.stop - window.start)
-        frame, remaining = window.items[len(window.items) // 2].frame, self.progress.remaining
-        before = read(frame, window.region) if self.progress.picture is None else None
+    def _reveal(self, window: Window, read: Read, units: float) -> RevealedWindow | None:
         # After running out of memory, a window can hold items that have been through this stage.
-        fresh = [item for item in window.items if item not in self.revealed]
-        if self.job.scope.reveal and fresh:
-            self.revealing.take(self._stored(f"{name} revealed", lambda: self._reveal(fresh, read, units)))
-            self.revealed.update(window.items)
-        left = self.revealing.left.spots
-        if items := tuple(item for item in window.items if left[item.frame][item.spot].matte().any()):
-            self._stored(name, lambda: self._generate(dataclasses.replace(window, items=items), read, units))
+        fresh: list[Place] = [item for item in window.items if item not in self.revealed]
+        if not self.job.scope.reveal or not fresh:
+            return None
+
+        def compute() -> RevealedWindow:
+            with self.progress.stage("reveal", units * STAGE_SHARES["reveal"]):
+                return self.revealing.compute(read, fresh, self.filled.difference(fresh))
+
+        stored = self._stored(name := reuse.fingerprint(self.latest, window, "revealed"), compute)
+        self.revealing.take(stored)
+        self.revealed.update(window.items)
+        self.latest = name
+        return stored
+
+    def _generate(self, window: Window, read: Read, units: float, revealed: RevealedWindow | None) -> None:
+        left, first = (
+            self.revealing.left,
+            None if self.sampled else reuse.start_name(self.latest, window, revealed=revealed),
+        )
+        pass_ = Generation(
+            self.job, self.prepared, read, left, window, self.filled, self.reference, self.progress, units
+        )
+        stored = self._stored(
+            name := reuse.fingerprint(self.latest, window, self._sampled_as), lambda: pass_.run(self.scratch, first)
+        )
+        for frame, spots in stored.effects.items():
+            self.effects[frame] += spots
+        self.latest, self.sampled = name, True
+        self.filled.update(window.items)
+
+    def _add(self, window: Window, read: Read) -> None:
+        units, remaining = self.unit * window.work, self.progress.remaining
+        frame = window.items[len(window.items) // 2].frame
+        before = read(frame, window.region) if self.progress.picture is None else None
+        if self.job.model_finds_shadows:  # it must see the whole hole, to know whose they are
+            self._generate(window, read, units, None)
+            self._reveal(window, read, units)
+        else:
+            revealed, left = self._reveal(window, read, units), self.revealing.left.spots
+            items = [item for item in window.items if left[item.frame][item.spot].matte().any()]
+            for part in (parts := self.planner.narrowed(window, items)):
+                self._generate(part, read, units / len(parts), revealed)
         self.progress.skip(units - (remaining - self.progress.remaining))
         if before is not None:
             pair = [resize(pixels, window.size).float().cpu() for pixels in (before, read(frame, window.region))]
             self.progress.picture = torch.cat(pair)[None].nan_to_num()
-        self.latest = name
         self.filled.update(window.items)
 
     def _make_smaller(self, window: Window) -> deque[Window]:
         # The VAE takes frames two at a time, so a shorter window would not spare the card in those stages.
         on_card = management.get_torch_device().type not in ("cpu", "mps")
-        limits = self.limits.below(window, shorter=self.progress.current not in ("encode", "decode") or not on_card)
+        limits = self.planner.limits.below(
+            window, shorter=self.progress.current not in ("encode", "decode") or not on_card
+        )
         if limits is None:
             raise MemoryError
-        self.limits = limits
+        self.planner, self.scratch = dataclasses.replace(self.planner, limits=limits), Scratch()
         management.soft_empty_cache()
         windows = self._plan()
         self.progress.notice(
@@ -131,10 +164,11 @@ class Removal:
         )
         return windows
 
-    def run(self) -> None:
+    def run(self, finished: Callable[[int], None] = lambda frames: None) -> Matte:
+        """Gives all that was replaced. Between windows, `finished` is told how many frames will not change again."""
         windows, reused = self._plan(), 0
         self.progress.notice(describe_plan(windows, len(self.prepared.cuts) + 1))
-        self._check_room(windows)
+        self._check_room()
         advice = "Even the smallest window does not fit, so a lower `working_size` will not help. Free some memory."
         with self.fill.reading() as read, explain_memory(advice):
             while windows:
@@ -148,10 +182,19 @@ class Removal:
                 release_heap()
                 if failed:  # only now is the error gone, and with it the failed window's tensors
                     windows = self._make_smaller(window)
+                elif windows:
+                    finished(
+                        min(later.items[0].frame for later in windows) // (len(self.fill.footage.facts.fields) or 1)
+                    )
         reuse.release(self.name)
         self.revealing.report_plates()
         if reused:
             self.progress.notice(f"Reused {reused} finished window{'s' * (reused > 1)}.")
+        matte = self.matte.joined(self.effects)
+        if self.job.model_finds_shadows:
+            before, after = (sum(int(s.matte().sum()) for spots in m.spots for s in spots) for m in (self.matte, matte))
+            self.progress.notice(f"The shadows, reflections and light that it erased add {after / before - 1:.0%}.")
+        return matte
 
 
 def remove_from_images(
@@ -159,9 +202,8 @@ def remove_from_images(
 ) -> tuple[Tensor, Matte]:
     fill = Fill(InMemory(images))
     kept = None if protect is None else MaskFrames.of(protect)
-    prepared = prepare(fill, MaskFrames.of(mask), kept, job.masking, job.scope, progress)
+    prepared = prepare(fill, MaskFrames.of(mask), kept, job.masking, job.scope, progress, job.model_finds_shadows)
     if prepared.matte.empty:
         return unit_floats(images), prepared.matte
-    Removal(job, fill, prepared, progress).run()
-    result = painted_copy(fill, images, progress)
-    return result, prepared.matte
+    matte = Removal(job, fill, prepared, progress).run()
+    return painted_copy(fill, images, progress), matte

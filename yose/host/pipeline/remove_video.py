@@ -10,6 +10,7 @@ from ...delivery.tracks import COPY, carried
 from ...video.file import VideoFile
 from ...video.fill import Fill
 from ...video.memory import InMemory
+from ..media.early import Wanted, writing_early
 from ..media.filled_video import FilledVideo, movie_for_save_video
 from ..media.sources import fill_of, mask_frames, with_images
 from ..progress import Progress
@@ -39,13 +40,15 @@ def _saves_as_it_is(movie: Movie) -> bool:
         return same and copied and readable and "mp4" in source.format.name
 
 
-def remove_from_video(job: Job, video: Input.Video, masks: MaskInputs, progress: Progress) -> tuple[Input.Video, Fill]:
+def remove_from_video(
+    job: Job, video: Input.Video, masks: MaskInputs, wanted: Wanted, progress: Progress
+) -> tuple[Input.Video, Fill]:
     with progress.stage("masks", READING_SHARE):
         if (mask := mask_frames("mask", masks.mask, masks.mask_video, progress.tick)) is None:
             raise ValueError("Connect either `mask` or `mask_video`.")
         protect = mask_frames("protect", masks.protect, masks.protect_video, lambda done: progress.tick(1))
     fill = fill_of(video)
-    prepared = prepare(fill, mask, protect, job.masking, job.scope, progress)
+    prepared = prepare(fill, mask, protect, job.masking, job.scope, progress, job.model_finds_shadows)
     if isinstance(fill.footage, InMemory):
         if prepared.matte.empty:
             return video, fill
@@ -60,5 +63,6 @@ def remove_from_video(job: Job, video: Input.Video, masks: MaskInputs, progress:
             f"The VIDEO output is an MP4 without {', '.join(lost)}. For a master, wire `fill` to YOSE Save."
         )
     if not prepared.matte.empty:
-        Removal(job, fill, prepared, progress).run()
+        with writing_early(fill, wanted) as finished:
+            Removal(job, fill, prepared, progress).run(finished)
     return FilledVideo(fill, video, movie), fill

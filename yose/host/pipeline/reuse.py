@@ -5,20 +5,24 @@ import dataclasses
 import hashlib
 import uuid
 import weakref
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
 from ...video.fill import StoredWindow
 
+Encoded = TypeVar("Encoded")
 UNFINISHED_JOBS = 4  # so many keep their windows, waiting to be run again
 PLAIN = (str, int, float, range, Fraction, torch.dtype, torch.device, type(None))
 
 windows: "weakref.WeakValueDictionary[str, StoredWindow]" = weakref.WeakValueDictionary()  # by fingerprint
 _unfinished: collections.OrderedDict[str, set[StoredWindow]] = collections.OrderedDict()
+_start: dict[str, Any] = {}  # what the latest job made before its seed mattered: one window's reveal and encode
 _names: dict[int, str] = {}  # of living objects, by their id
 
 
@@ -37,8 +41,8 @@ def _feed(digest: Any, value: object) -> None:
     digest.update(f"<{type(value).__name__}>".encode())
     if isinstance(value, PLAIN):
         digest.update(repr(value).encode())
-    elif isinstance(value, bytes):
-        digest.update(value)
+    elif isinstance(value, bytes | np.ndarray):
+        digest.update(bytes(value))
     elif isinstance(value, Tensor):
         digest.update(repr((value.shape, value.dtype)).encode())
         for part in value if value.ndim > 2 else [value]:
@@ -69,5 +73,32 @@ def hold(job: str, window: StoredWindow) -> None:
         _unfinished.popitem(last=False)
 
 
+def held_bytes(job: str) -> int:
+    return sum(window.path.stat().st_size for window in _unfinished.get(job, ()) if window.path.exists())
+
+
+def start_name(*values: object, revealed: StoredWindow | None) -> str:
+    """The name for `first_encode`. What was revealed is kept with it, since the encode is of exactly those pixels."""
+    if (name := fingerprint(*values, revealed)) not in _start:
+        _start.clear()
+    _start["revealed"] = revealed
+    return name
+
+
+def first_encode(name: str | None, compute: Callable[[], Encoded]) -> Encoded:
+    """The same job with another seed takes this up again. It is a few latents in RAM."""
+    if name is None:
+        return compute()
+    if name not in _start:
+        _start[name] = compute()
+    return _start[name]
+
+
 def release(job: str) -> None:
     _unfinished.pop(job, None)
+
+
+def forget() -> None:
+    """So that the next job starts from nothing, as a benchmark's must."""
+    _unfinished.clear()
+    _start.clear()

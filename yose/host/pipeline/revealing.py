@@ -8,6 +8,7 @@ import comfy.model_management as management
 import torch
 from torch import Tensor
 
+from ...buffers import copied
 from ...masks.embedding import OPAQUE
 from ...masks.matte import Spot
 from ...masks.reading import MaskFrames, MaskSettings
@@ -41,10 +42,10 @@ class RevealedWindow(StoredWindow):
 
 
 class Revealing:
-    """Keeps `left`, the matte less all that has been revealed."""
+    """Keeps `left`, the matte less all that has been revealed. With `on_top`, the model has painted it all already."""
 
-    def __init__(self, fill: Fill, prepared: Prepared, feather: int, progress: Progress) -> None:
-        self.fill, self.prepared, self.feather, self.progress = fill, prepared, feather, progress
+    def __init__(self, fill: Fill, prepared: Prepared, feather: int, progress: Progress, on_top: bool = False) -> None:
+        self.fill, self.prepared, self.feather, self.progress, self.on_top = fill, prepared, feather, progress, on_top
         self._spots = [list(spots) for spots in prepared.matte.spots]
         self.left = dataclasses.replace(prepared.matte, spots=self._spots)
         self._plates_used: set[int] = set()
@@ -55,7 +56,10 @@ class Revealing:
         sources = Sources(
             read, prepared.matte, prepared.shot(places[0][0]), filled, prepared.plates, self.fill.layer, device, check
         )
-        return RevealedWindow(temp_folder(), reveal(sources, places, self.feather), sources.plates_used)
+        results = reveal(sources, places, self.feather)
+        return RevealedWindow(
+            temp_folder(), map(Revealed.alone, results) if self.on_top else results, sources.plates_used
+        )
 
     def compute(self, read: Read, places: list[Place], filled: Collection[Place] = ()) -> RevealedWindow:
         device = reveal_device()
@@ -84,7 +88,8 @@ class Revealing:
 def painted_copy(fill: Fill, images: Tensor, progress: Progress) -> Tensor:
     with explain_memory("Use YOSE Remove Object from Video on a file, which streams it."), progress.stage("frames"):
         floats = unit_floats(images)
-        return fill.paint_images(floats.to(management.intermediate_device(), copy=floats is images))
+        device = management.intermediate_device()
+        return fill.paint_images(copied(floats, device) if floats is images else floats.to(device))
 
 
 def reveal_images(

@@ -22,8 +22,8 @@ from ...video.file import VideoFile
 from ..memory import explain_memory
 from ..models.families import architecture_of, family_of
 from ..models.family import Conditioning
-from ..pipeline.encode import check_inputs, encode_clip, model_frames
 from ..progress import PREVIEW_SIZE, Progress
+from ..steps.encode import check_inputs, encode_clip, model_frames
 from .frozen import frozen
 
 
@@ -43,7 +43,7 @@ class Training:
 @torch.no_grad()
 def encode_example(model: ModelPatcher, vae: VAE, images: Tensor, masks: Masks, progress: Progress) -> Example:
     family, video, normalise = family_of(model), model_frames(images), model.model.process_latent_in
-    latents, clean = encode_clip(vae, family, family.hole(simulated=True), video, video, masks, progress)
+    latents, clean = encode_clip(vae, family, family.hole(simulated=True), video, video, masks, progress.tick)
     latents = torch.cat([normalise(latent.float().cpu()) for latent in latents.chunk(2, 1)], 1)
     return Example(normalise(clean.float().cpu())[0], family.training_condition(latents, masks)[0], masks.core)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...boxes import Box, disjoint, whole
 from ...grid import CELL
-from .layers import Cache, Layer, each, memory_format
+from .layers import Cache, Layer, each, memory_format, run_boxes
 from .pieces import Piece, assemble, chunk_boxes, chunks
 
 Chunk = list[Piece]
@@ -29,22 +29,26 @@ def _needs(layer: Layer, wanted: list[list[Box]], picture: Box) -> list[list[Box
 class _BoxedLayer:
     """One layer that runs in boxes. The rim of each output is wrong, and nothing wanted depends on it."""
 
-    def __init__(self, layer: Layer) -> None:
-        self.layer, self.started = layer, False
+    def __init__(self, layer: Layer, picture: Box) -> None:
+        self.layer, self.picture, self.started = layer, picture, False  # `picture` is the input's
         self.remembered: list[Chunk] = [[], []]  # by cache slot, in the boxes of the chunk before
 
     def __call__(self, pieces: Chunk, boxes: list[Box]) -> Chunk:
         earlier, self.remembered, outputs = self.remembered, [[], []], []
-        for box in boxes:
+
+        def inputs(box: Box) -> tuple[Tensor, Cache]:
             # Boxes move, so the cache is put together anew. Where it is zeros, no wanted output reads it.
             layout = memory_format(pieces[0].values.device)
             cache: Cache = [assemble(box, slot, layout) if slot else None for slot in earlier]
             if self.layer.resamples_time and self.started and cache[0] is None:
                 cache[0] = PAST_FIRST_FRAME
-            outputs.append(Piece(box.finer(self.layer.step), self.layer(assemble(box, pieces, layout), cache)))
+            return assemble(box, pieces, layout), cache
+
+        for number, wide, output, cache in run_boxes(self.layer, boxes, inputs, self.picture):
+            outputs.append(Piece(wide.finer(self.layer.step), output).crop(boxes[number].finer(self.layer.step)))
             for slot, values in zip(self.remembered, cache, strict=True):
                 if isinstance(values, Tensor):
-                    slot.append(Piece(box, values))
+                    slot.append(Piece(wide, values).crop(boxes[number]))
         self.started = True
         return outputs
 
@@ -76,9 +80,9 @@ def decode_cells(model: Any, latent: Tensor, cells: Tensor) -> Iterator[list[Pie
                 x = layer(x, cache)
             yield [Piece(picture, x)]
 
-    stream = source()
+    stream, size = source(), picture
     for layer, inputs in zip(local, needs, strict=False):
-        stream = map(_BoxedLayer(layer), stream, inputs)
+        stream, size = map(_BoxedLayer(layer, size), stream, inputs), size.finer(layer.step)
         if layer.resamples_time:
             stream = _halved(stream)
     for pieces, boxes in zip(stream, needs[-1], strict=False):

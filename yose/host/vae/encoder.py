@@ -4,7 +4,7 @@ The base video runs whole. An edited video is the base plus pieces, and each fin
 output can differ: around where the mask is now, and where it was for as long as the layers remember.
 """
 
-import itertools
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...boxes import Box, disjoint, whole
 from ...grid import CELL
-from .layers import Cache, Layer, each, memory_format
+from .layers import Cache, Layer, each, memory_format, run_boxes
 from .pieces import Frames, Piece, assemble, chunk_boxes, chunk_spans, paste, stretch
 
 FLAT_TILE = 96  # the fine layers feel an edge from 40 pixels away, so this tile's centre feels none
@@ -46,18 +46,22 @@ class _EditedLayer:
         earlier, self.differences = self.differences, {}
         picture = chunk.picture.coarser(self.layer.step)
         edits: list[list[Piece]] = [[] for _ in chunk.edits]
-        for (edit, pieces), box in itertools.product(enumerate(chunk.edits), changed):
-            # A box is run with a rim, which the layer's zero padding makes wrong, and which is then cut off.
-            wide = box.grown(self.layer.reach) & picture
+        # A box is run with a rim, which the layer's zero padding makes wrong, and which is then cut off.
+        rimmed = [box.grown(self.layer.reach) & picture for box in changed]
+
+        def inputs(edit: int, wide: Box) -> tuple[Tensor, Cache]:
             cache = [
                 None if base is None else _edited(base, picture, wide, earlier.get((edit, slot), []))
                 for slot, base in enumerate(self.cache)
             ]
-            output = self.layer(_edited(chunk.base, chunk.picture, wide.finer(self.layer.step), pieces), cache)
-            edits[edit].append(Piece(wide, output).crop(box))
-            for slot, values in enumerate(cache):
-                if values is not None:
-                    self.differences.setdefault((edit, slot), []).append(Piece(wide, values).crop(box))
+            return _edited(chunk.base, chunk.picture, wide.finer(self.layer.step), chunk.edits[edit]), cache
+
+        for edit, pieces in enumerate(edits):
+            for number, wide, output, cache in run_boxes(self.layer, rimmed, functools.partial(inputs, edit), picture):
+                pieces.append(Piece(wide, output).crop(changed[number]))
+                for slot, values in enumerate(cache):
+                    if values is not None:
+                        self.differences.setdefault((edit, slot), []).append(Piece(wide, values).crop(changed[number]))
         # The base goes last, since the edits needed its cache as the chunk before left it.
         return _Chunk(picture, self.layer(chunk.base, self.cache), edits)
 

@@ -4,7 +4,7 @@ This relies on how the host's layers keep their caches, which is private. `parit
 """
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,11 @@ import torch
 from comfy.ldm.wan import vae as wan
 from torch import Tensor
 
+from ...boxes import Box
+
 Cache = list[Any]  # one layer's memory of earlier frames: two slots, as the host's layers keep them
+SMALL = 1 / 12  # of the picture
+WASTE = 1.6  # times their area, to which small boxes may be widened
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,40 @@ def memory_format(device: torch.device) -> torch.memory_format:
     """Channels last is the native layout of cuDNN's and oneDNN's 3-D convolutions."""
     native = device.type == "cpu" or (device.type == "cuda" and comfy.model_management.is_nvidia())
     return torch.channels_last_3d if native else torch.contiguous_format
+
+
+def of_one_size(boxes: Sequence[Box], picture: Box) -> list[Box]:
+    """The boxes, with the small ones widened within `picture` to one size if that adds little, so that they batch."""
+    small = [box for box in boxes if box.area <= SMALL * picture.area]
+    height, width = (max(sides) for sides in zip((0, 0), *(box.size for box in small), strict=True))
+    if height * width * len(small) > WASTE * sum(box.area for box in small):
+        return list(boxes)
+
+    def widened(box: Box) -> Box:
+        top, left = min(box.top, picture.height - height), min(box.left, picture.width - width)
+        return Box(top, left, top + height, left + width)
+
+    return [widened(box) if box in small else box for box in boxes]
+
+
+def run_boxes(
+    layer: Layer, boxes: Sequence[Box], inputs: Callable[[Box], tuple[Tensor, Cache]], picture: Box
+) -> Iterator[tuple[int, Box, Tensor, Cache]]:
+    """Each box's number, the box that it was run in, the output and the new cache.
+
+    Small boxes of one size are one batch: alone, each would take a card longer to launch than to compute.
+    """
+    batches: dict[object, list[tuple[int, Box]]] = {}
+    for number, box in enumerate(of_one_size(boxes, picture)):
+        batches.setdefault(box.size if box.area <= SMALL * picture.area else number, []).append((number, box))
+    for batch in batches.values():
+        xs, caches = zip(*(inputs(box) for _, box in batch), strict=True)
+        cache = [_joined(slot) for slot in zip(*caches, strict=True)]
+        output = layer(_joined(xs), cache)
+        for row, (number, box) in enumerate(batch):
+            output_row, *cache_row = (x[row : row + 1] if isinstance(x, Tensor) else x for x in (output, *cache))
+            yield number, box, output_row, cache_row
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return torch.cat(list(parts)) if isinstance(parts[0], Tensor) and len(parts) > 1 else parts[0]

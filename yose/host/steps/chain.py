@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ...boxes import whole
 from ...fill.prefill import prefill
+from ...grid import pad_clip
 from ...limits import check_pass
 from ...masks.embedding import OPAQUE, Masks, embed
 from ...masks.matte import Matte, Spot
@@ -20,7 +21,7 @@ from ..models.family import Conditioning
 from ..progress import Progress, notify
 from ..vae.loading import check_vae
 from .decode import decode_fill
-from .encode import check_inputs, encode, fit_reference
+from .encode import check_inputs, check_negative, encode, fit_reference
 from .sampling import SamplerSettings, sample
 
 ADVICE = "Lower the size or length of `images`, or use YOSE Remove Object, which works in windows."
@@ -63,6 +64,7 @@ def encode_step(
     reference: Tensor | None,
 ) -> tuple[Conditioning, Conditioning, Latent, int]:
     check_inputs(model, vae, positive, reference)
+    check_negative(model, negative)
     if prefilled is not None and (shape := clip_shape(prefilled)) != matte.shape:
         raise ValueError(f"`prefilled` is frames x height x width {shape}, but the clip is {matte.shape}.")
     masks, progress, prefilled = (
@@ -93,7 +95,8 @@ def fusion_step(latent: Latent, vae: VAE, images: Tensor, matte: Matte, grain: f
     result, picture = unit_floats(images).to(device, copy=True), whole(matte.height, matte.width)
     if not matte.empty:
         with explain_memory(ADVICE), progress.stage("decode", 1), InMemory(images).reading() as read:
-            fill = decode_fill(vae, latent, unit_floats(images), masks, progress)
+            fill = pad_clip(unit_floats(images)[..., :3].cpu().float(), copy=True)
+            decode_fill(vae, latent, fill, masks, progress)
             for patch in window_patches(read, matte, single_window(matte), fill, grain, latent.get(SEED_KEY, 0)):
                 patch.over(result[patch.frame], picture)
     return result, matte_output(matte, device)

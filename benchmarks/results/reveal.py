@@ -16,8 +16,8 @@ from miniature.scenes import crossing_disc, with_object
 from yose.host.measure import measure
 from yose.host.patch.patcher import patch_model
 
-from .support.footage import REAL, clip_and_mask, folder, frames_of
-from .support.tables import header, row
+from ..support.footage import REAL, clip_and_mask, folder, frames_of
+from ..support.tables import header, row
 
 SHARE, TRAVEL = 0.03, 0.6  # of the frame's area, and of its width
 LEAST_PIXELS = 100  # revealed, for a frame to be scored

@@ -11,8 +11,8 @@ from yose.host.measure import GB
 from yose.host.models.families import architecture_of
 from yose.host.patch.patcher import patch_model
 
-from .support.steps import disc_masks, time_steps
-from .support.tables import header, row
+from ..support.steps import disc_masks, time_steps
+from ..support.tables import header, row
 
 TARGETS = {0.01: 20, 0.05: 9, 0.2: 3.3, 10: 1}  # the last disc covers the frame
 

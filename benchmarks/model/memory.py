@@ -20,7 +20,7 @@ from yose.host.models.families import architecture_of
 from yose.host.patch.patcher import patch_model
 from yose.host.progress import Progress
 
-from .support.tables import TRAVEL, header, row
+from ..support.tables import TRAVEL, header, row
 
 SIZES = {"480p": (480, 832), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840)}
 SHARES = (0.03, 0.2)

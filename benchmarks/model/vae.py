@@ -2,9 +2,9 @@
 
 import argparse
 
-from .support.clips import cases, options  # noqa: F401
-from .support.flops import our_vae, stock_vae
-from .support.tables import header, row
+from ..support.clips import cases, options  # noqa: F401
+from ..support.flops import our_vae, stock_vae
+from ..support.tables import header, row
 
 TARGETS = {"1%": "3x", "5%": "1.8x"}
 

@@ -91,7 +91,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from .support.tables import header, row
+    from ..support.tables import header, row
 
     def run(count: int, size: tuple[int, int], side: int, steps: int, cancel: bool = False) -> list[float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

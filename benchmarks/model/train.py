@@ -13,8 +13,8 @@ from yose.host.models.families import architecture_of
 from yose.host.training.frozen import frozen
 from yose.training.loop import Example, Trainer, TrainingSettings
 
-from .support.steps import disc_masks, random_latent
-from .support.tables import header, row
+from ..support.steps import disc_masks, random_latent
+from ..support.tables import header, row
 
 SHAPE = (17, 480, 832)
 BATCH = 4

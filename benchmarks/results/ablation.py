@@ -13,7 +13,7 @@ from yose.dit.diffsim import DiffSim
 from yose.host.models.families import architecture_of
 from yose.host.patch.patcher import patch_model
 
-from .support.tables import header, row
+from ..support.tables import header, row
 
 MIXES = {"masked latent alone": 1.0, "noisy residual alone": 0.0, "both": None}  # G, held fixed or learned
 SEEDS = (0, 1, 2)
@@ -40,9 +40,9 @@ def main(args: argparse.Namespace) -> None:
                 diffsim.S.data.zero_()  # one input at its own size
             fit(model, diffsim, examples, args.steps, 1e-2, seed)
             scores[name].append(score(diffsim, seed))
-        with mock.patch("yose.host.pipeline.decode.fuse_latents", lambda prediction, *rest: prediction):
+        with mock.patch("yose.host.steps.decode.fuse_latents", lambda prediction, *rest: prediction):
             scores["both, without latent fusion"].append(score(diffsim, seed))
-            with mock.patch("yose.host.pipeline.decode.match_colour", lambda *rest: None):
+            with mock.patch("yose.host.steps.decode.match_colour", lambda *rest: None):
                 scores["both, without fusion or colour match"].append(score(diffsim, seed))
     header("DiffSim", *(f"Seed {seed}" for seed in SEEDS), "Mean dB")
     for name, values in scores.items():

@@ -6,7 +6,7 @@ from devtools.evaluate import fill_psnr, load_miniature, prefill_psnr, shuffled
 from yose.host.measure import measure
 from yose.host.patch.patcher import patch_model
 
-from .support.tables import header, row
+from ..support.tables import header, row
 
 
 def options(parser: argparse.ArgumentParser) -> None:

@@ -17,8 +17,8 @@ from yose.host.models.families import architecture_of, describe_architecture
 from yose.host.patch.budget import cache_bytes
 from yose.host.patch.patcher import patch_model
 
-from .support.steps import disc_masks, time_steps
-from .support.tables import header, row
+from ..support.steps import disc_masks, time_steps
+from ..support.tables import header, row
 
 STEP_COUNTS = (20, 6)
 CASES = (("our nodes", 0.05, 2.7), ("drop-in", 0.05, 2.3), ("DiffSim", 0.05, 7), ("drop-in", 0.2, 1.7))

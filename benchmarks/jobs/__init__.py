@@ -1,0 +1,1 @@
+"""The time of whole jobs, through the nodes."""

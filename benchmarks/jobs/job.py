@@ -1,0 +1,128 @@
+"""The whole job, from frames to frames, each way at equal steps.
+
+On a CPU the clip keeps its size and the models shrink by the same factor of about 60: one DiT block of the 30 for 6
+steps of the 12, and a VAE 12 channels wide instead of 96. A run whose steps are all dense does one, and counts it
+six times. Revealing and the work around the models do not shrink.
+"""
+
+import argparse
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from devtools.demo import DOWNLOADS, fetch_published
+from devtools.evaluate import psnr
+from devtools.seeded import seeded_diffsim, seeded_minimax, seeded_vae
+from yose.files import download
+from yose.host.measure import GB, measure
+from yose.host.models.families import architecture_of, describe_architecture, load_diffsim
+from yose.host.models.minimax import MINIMAX, load_minimax
+from yose.host.patch.patcher import patch_model
+from yose.host.vae.loading import load_vae
+
+from ..support import clips, recipes
+from ..support.steps import same_rope
+from ..support.tables import hardware, header, row
+
+RECIPES: dict[str, Callable[..., Tensor]] = {
+    "dense": recipes.dense,
+    "reference": recipes.reference,
+    "crop": recipes.crop,
+    "exact": functools.partial(recipes.ours, reveal=False),
+    "fast": functools.partial(recipes.ours, reveal=False, speed="fast"),
+    "defaults": recipes.ours,  # with `reveal`, whose gain depends on the footage, so only on real clips
+}
+BASELINES = list(RECIPES)[:3]
+STAGES = ("encode", "sample", "decode", "reveal")
+FULL_STEPS = 12
+TARGETS = """Targets, against the reference at 1%, 5% and 20%: exact 3x, 2.2x and 1.4x; fast 8x, 4x and 2x.
+Defaults: 3.2x on tennis and 2.5x on bmx-trees. At 1%, fast takes at most 1.5 times the crop's time."""
+
+
+def options(parser: argparse.ArgumentParser) -> None:
+    clips.options(parser)
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--published", action="store_true", help="download and use the real weights, and report PSNR")
+    parser.add_argument("--plot", type=Path, default=Path("job.png"), help="where to write time against mask share")
+
+
+def _models(published: bool) -> recipes.Models:
+    if published:
+        (dit, vae_path), weights = fetch_published(), MINIMAX.published
+        if not (path := DOWNLOADS / "yose" / weights.filename).exists():
+            download(weights.url, path, weights.sha256)
+        dense = load_minimax(dit)
+        sparse = patch_model(dense, load_diffsim(path, dense))
+        return recipes.Models(dense, sparse, load_vae(vae_path), FULL_STEPS)
+    blocks, width, steps = (30, 96, FULL_STEPS) if torch.cuda.is_available() else (1, 12, 6)
+    dense, vae = seeded_minimax(blocks=blocks), seeded_vae(width)
+    if width < 96:  # a narrow VAE is far slower in the stock layout than a real one, so the baselines get ours
+        torch.nn.utils.convert_conv3d_weight_memory_format(vae.first_stage_model, torch.channels_last_3d)
+    return recipes.Models(dense, patch_model(dense, seeded_diffsim(architecture_of(dense))), vae, steps)
+
+
+def _plot(times: dict[str, dict[str, float]], path: Path, weights: str) -> None:
+    figure = Figure((6.4, 4), layout="tight")
+    axes = figure.subplots()
+    for recipe in list(RECIPES)[:-1]:
+        points = [(float(name[:-1]), t[recipe]) for name, t in times.items() if name in clips.DISCS and recipe in t]
+        axes.plot([x for x, _ in points], [y for _, y in points], "o-", label=recipe)
+    axes.set(xscale="log", xlabel="Mask, % of the frame", ylabel="Seconds", ylim=0, title=f"{weights}, {hardware()}")
+    axes.legend()
+    figure.savefig(path)
+
+
+def _recipes(case: clips.Case, wanted: list[str]) -> list[str]:
+    if case.name == "100%":
+        return ["dense", "exact"]
+    return [name for name in wanted if name != "defaults" or case.name not in clips.DISCS]
+
+
+def _timed(name: str, models: recipes.Models, case: clips.Case) -> tuple[Tensor, float]:
+    stages, all_dense = recipes.Stages(), name in ("dense", "crop") or case.name == "100%"
+    repeats = models.steps if all_dense and models.steps < FULL_STEPS else 1
+    with measure() as total:
+        result = RECIPES[name](dataclasses.replace(models, steps=models.steps // repeats), case, stages)
+    total.seconds += (repeats - 1) * stages.seconds["sample"]
+    stages.seconds["sample"] *= repeats
+    parts = [stages.seconds[stage] for stage in STAGES]
+    row(case.name, name, *parts, total.seconds - sum(parts), total.seconds, total.peak / GB)
+    return result, total.seconds
+
+
+@torch.inference_mode()
+@same_rope()
+def main(args: argparse.Namespace) -> None:
+    models, times, notes = _models(args.published), dict[str, dict[str, float]](), {}
+    model = describe_architecture(architecture_of(models.dense))
+    print(f"{model}, {models.steps} steps; VAE {models.vae.first_stage_model.dim} wide")
+    for recipe in RECIPES.values():  # warm up
+        recipe(models, clips.disc_case("5%", (9, 192, 320)), recipes.Stages())
+    header("Mask", "Recipe", *(f"{stage.capitalize()}, s" for stage in (*STAGES, "other", "total")), "Peak GB")
+    dense_times: dict[torch.Size, float] = {}
+    for number, case in enumerate(clips.cases(args.cases)):
+        results, times[case.name] = {}, {}
+        for name in _recipes(case, args.recipes)[:: -1 if number % 2 else 1]:  # in turn from either end
+            if name == "dense" and case.mask.shape in dense_times and not args.published:
+                times[case.name][name] = dense_times[case.mask.shape]  # its work does not depend on the mask
+                continue
+            result, times[case.name][name] = _timed(name, models, case)
+            if args.published:
+                results[name] = result
+            del result
+        if "dense" in times[case.name]:
+            dense_times[case.mask.shape] = times[case.name]["dense"]
+        for name in results if "dense" in results else ():
+            notes[case.name, name] = f"{psnr(results[name], results['dense'], case.mask > 0.5):.1f} dB"
+    header("Mask", "Ours", *(f"Against {name}" for name in BASELINES), "PSNR to dense in the mask")
+    for mask, seconds in times.items():
+        for name in (name for name in RECIPES if name in seconds and name not in BASELINES):
+            gains = [f"{seconds[other] / seconds[name]:.2f}x" if other in seconds else "" for other in BASELINES]
+            row(mask, name, *gains, notes.get((mask, name), "needs --published"))
+    print(f"\n{TARGETS}")
+    _plot(times, args.plot, "Published weights" if args.published else "Seeded weights")

@@ -1,0 +1,1 @@
+"""The DiT and the VAE by themselves."""

@@ -1,0 +1,1 @@
+"""One pass of the model: encode, sample and decode."""
