@@ -21,7 +21,7 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 COMMANDS = {
     "demo": [["devtools.demo"]],
-    "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
+    "test": [["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["devtools.lint"]],
     "bench": [["benchmarks"]],
     "workflows": [["devtools.editor"]],

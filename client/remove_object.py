@@ -1,13 +1,16 @@
-"""Remove an object from a clip on a running ComfyUI server. Needs only aiohttp.
+"""Remove an object from a clip, or from a folder of clips, on a running ComfyUI server. Needs only aiohttp.
 
 python client/remove_object.py clip.mp4 mask.mp4 result.mp4 --server http://127.0.0.1:8188 --set seed=7
+python client/remove_object.py clips masks results
 """
 
 import argparse
 import asyncio
 import json
 import mimetypes
+import shutil
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,19 @@ from typing import Any
 import aiohttp
 
 WORKFLOWS = Path(__file__).resolve().parent.parent / "workflows" / "api"
+LIKE_SOURCE = "like the source"
+FORMATS = (LIKE_SOURCE, "H.264", "ProRes", "FFV1", "PNG sequence", "EXR sequence")
+BY_EXTENSION = {".mp4": "H.264", ".mov": "ProRes", ".mkv": "FFV1"}
+CONTENTS = ("clip", "fill layer", "matte")
 Prompt = dict[str, dict[str, Any]]
+
+
+class Failed(Exception):
+    """One job has. The message is for the user."""
+
+
+def say(text: str, end: str = "\n") -> None:
+    print(text, end=end, file=sys.stderr, flush=True)
 
 
 def set_input(prompt: Prompt, name: str, value: str) -> None:
@@ -27,81 +42,186 @@ def set_input(prompt: Prompt, name: str, value: str) -> None:
         inputs[name] = value if isinstance(inputs[name], str) else json.loads(value)
 
 
+def connect(server: str) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(server, timeout=aiohttp.ClientTimeout(total=None, connect=30))
+
+
 async def upload(session: aiohttp.ClientSession, path: Path, prompt: Prompt, title: str) -> None:
     """Upload a file for the loader with this title. The server renames it if that name holds other content."""
     with path.open("rb") as file:
         form = aiohttp.FormData(quote_fields=False)
         form.add_field("image", file, filename=path.name)
-        reply = await (await session.post("/upload/image", data=form, raise_for_status=True)).json()
+        response = await session.post("/upload/image", data=form)
+    if response.status == 413:
+        raise Failed(f"{path.name} is too large for the server. Start ComfyUI with a larger --max-upload-size.")
+    response.raise_for_status()
     for node in prompt.values():
         if node["_meta"]["title"] == title:
-            node["inputs"]["file" if "file" in node["inputs"] else "image"] = reply["name"]
+            node["inputs"]["file" if "file" in node["inputs"] else "image"] = (await response.json())["name"]
+
+
+async def follow(session: aiohttp.ClientSession, socket: aiohttp.ClientWebSocketResponse, job: str) -> dict[str, Any]:
+    """Show a job's progress, and return its nodes' outputs."""
+    said: set[str] = set()
+    async for message in socket:
+        event = message.json() if message.type == aiohttp.WSMsgType.TEXT else {}
+        kind, data = event.get("type"), event.get("data", {})
+        if data.get("prompt_id") != job:
+            continue
+        lines = data.get("lines") or (data.get("output") or {}).get("yose", [])
+        for text in [line["text"] for line in lines if line["text"] not in said]:
+            said.add(text)
+            say(f"\r{text}")
+        if kind == "progress":
+            say(f"\r{data['value'] / data['max']:4.0%}", end="")
+        elif kind == "execution_error":
+            raise Failed(f"{data['node_type']}: {data['exception_message'].strip()}")
+        elif kind == "execution_interrupted":
+            raise Failed("The job was cancelled.")
+        elif kind == "executing" and data["node"] is None:  # sent once the history is written
+            return (await (await session.get(f"/history/{job}")).json())[job]["outputs"]
+    raise Failed("The server closed the connection before the job ended.")
 
 
 async def run(session: aiohttp.ClientSession, prompt: Prompt) -> dict[str, Any]:
-    """Submit a prompt, show its progress, and return its nodes' outputs. Exits with the node's message on failure."""
-    client = uuid.uuid4().hex
-    async with session.ws_connect("/ws", params={"clientId": client}, heartbeat=None, max_msg_size=0) as socket:
-        reply = await (await session.post("/prompt", json={"prompt": prompt, "client_id": client})).json()
-        if refused := [(node, error) for node in reply.get("node_errors", {}).values() for error in node["errors"]]:
-            raise SystemExit("\n".join(f"{n['class_type']}: {e['message']}: {e['details']}" for n, e in refused))
-        if "error" in reply:
-            raise SystemExit(reply["error"]["message"])
-        async for message in socket:
-            event = message.json() if message.type == aiohttp.WSMsgType.TEXT else {}
-            kind, data = event.get("type"), event.get("data", {})
-            if data.get("prompt_id") != reply["prompt_id"]:
-                continue
-            if kind == "progress":
-                print(f"\r{data['value'] / data['max']:4.0%}", end="", file=sys.stderr, flush=True)
-            elif kind == "execution_error":
-                raise SystemExit(f"\n{data['node_type']}: {data['exception_message'].strip()}")
-            elif kind == "execution_interrupted":
-                raise SystemExit("\nThe job was cancelled.")
-            elif kind == "executing" and data["node"] is None:  # sent once the history is written
-                history = await (await session.get(f"/history/{reply['prompt_id']}")).json()
-                return history[reply["prompt_id"]]["outputs"]
-    raise SystemExit("\nThe server closed the connection before the job ended.")
+    """Submit a prompt and see it through. Ctrl-C cancels it on the server too, and no one else's."""
+    job = str(uuid.uuid4())
+    async with session.ws_connect("/ws", params={"clientId": job}, heartbeat=None, max_msg_size=0) as socket:
+        try:
+            request = {"prompt": prompt, "client_id": job, "prompt_id": job}
+            reply = await (await session.post("/prompt", json=request)).json()
+            if refused := [(node, error) for node in reply.get("node_errors", {}).values() for error in node["errors"]]:
+                raise Failed("\n".join(f"{n['class_type']}: {e['message']}: {e['details']}" for n, e in refused))
+            if "error" in reply:
+                raise Failed(reply["error"]["message"])
+            return await follow(session, socket, job)
+        except asyncio.CancelledError:
+            await session.post("/queue", json={"delete": [job]})
+            await session.post("/interrupt", json={"prompt_id": job})
+            raise
 
 
-def connect(server: str) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(server, timeout=aiohttp.ClientTimeout(total=None, connect=30))
+async def download(session: aiohttp.ClientSession, files: list[dict[str, str]], target: Path, folder: bool) -> None:
+    """Whole or not at all."""
+    scratch = Path(tempfile.mkdtemp(suffix=".part", prefix=".", dir=target.parent))
+    try:
+        (frames := scratch / "frames").mkdir()
+        for file in files:
+            response = await session.get("/view", params=file, raise_for_status=True)
+            with (path := frames / Path(file["filename"]).name).open("wb") as sink:
+                async for block in response.content.iter_any():
+                    sink.write(block)
+        (frames if folder else path).replace(target)
+    finally:
+        shutil.rmtree(scratch)
 
 
-async def remove(args: argparse.Namespace) -> None:
-    still = (mimetypes.guess_type(args.mask)[0] or "").startswith("image/")
+def make_prompt(args: argparse.Namespace, mask: Path, format: str | None) -> tuple[Prompt, str]:
+    """The prompt, and the id of its saver. With a `format`, that is YOSE Save."""
+    still = (mimetypes.guess_type(mask)[0] or "").startswith("image/")
     workflow = args.workflow or WORKFLOWS / ("remove_logo.json" if still else "remove_with_mask_video.json")
     prompt = json.loads(workflow.read_text("utf-8-sig"))
-    for name, _, value in (s.partition("=") for s in ["channel=red"] * (still and not args.workflow) + args.set):
+    saver = next((key for key, node in prompt.items() if node["class_type"] in ("SaveVideo", "YOSESave")), None)
+    if saver is None:
+        raise SystemExit(f"{workflow} has no Save Video or YOSE Save node.")
+    if format:
+        inputs = prompt[saver]["inputs"]
+        own = {"fill": inputs.get("fill") or [inputs["video"][0], 1], "content": args.content, "format": format}
+        own |= {"filename_prefix": inputs["filename_prefix"], "quality": inputs.get("quality", -1)}
+        prompt[saver] |= {"class_type": "YOSESave", "inputs": own}
+    for name, _, value in (setting.partition("=") for setting in args.set):
         set_input(prompt, name, value)
+    return prompt, saver
+
+
+async def remove(args: argparse.Namespace, video: Path, mask: Path, output: Path, format: str | None) -> None:
+    prompt, saver = make_prompt(args, mask, format)
     async with connect(args.server) as session:
-        await upload(session, args.video, prompt, "Clip")
-        await upload(session, args.mask, prompt, "Mask")
-        outputs = await run(session, prompt)
-        print("\r" + " ".join(line for output in outputs.values() for line in output.get("text", [])), file=sys.stderr)
-        saved = next(outputs[key] for key, node in prompt.items() if node["class_type"] == "SaveVideo")["images"][0]
-        response, partial = await session.get("/view", params=saved, raise_for_status=True), Path(f"{args.output}.part")
-        with partial.open("wb") as file:
-            async for block in response.content.iter_any():
-                file.write(block)
-        partial.replace(args.output)
+        await upload(session, video, prompt, "Clip")
+        await upload(session, mask, prompt, "Mask")
+        saved = (await run(session, prompt))[saver]
+        files, frames = saved.get("files") or saved["images"], "sequence" in prompt[saver]["inputs"]["format"]
+        if not frames and (extension := Path(files[0]["filename"]).suffix) != output.suffix.lower():
+            output = output.with_suffix(extension)  # a file is never named as what it is not
+            if output.exists():
+                raise Failed(f"The result is {extension}, and {output} exists. The server has it as {files[0]}.")
+        await download(session, files, output, frames)
+    say(f"\rWrote {output}")
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+
+
+async def remove_each(args: argparse.Namespace) -> None:
+    """A clip's mask has its name, with any extension. A clip that has a result already is skipped."""
+    args.output.mkdir(exist_ok=True)
+    clips, failures, skipped, format = visible_files(args.video), {}, 0, args.format or LIKE_SOURCE
+    for clip in clips:
+        say(f"{clip.name}:")
+        masks = [m for m in visible_files(args.mask) if m.stem == clip.stem] if args.mask.is_dir() else [args.mask]
+        try:
+            if sum(other.stem == clip.stem for other in clips) > 1:
+                raise Failed("Another clip has the same name but for its extension. Rename one.")
+            if any(clip.stem == (done.name if done.is_dir() else done.stem) for done in args.output.iterdir()):
+                skipped += 1
+            elif len(masks) != 1:
+                raise Failed(f"{args.mask} has {len(masks)} masks named {clip.stem}, and needs one.")
+            else:
+                await remove(
+                    args, clip, masks[0], args.output / (clip.stem if "sequence" in format else clip.name), format
+                )
+        except (Failed, aiohttp.ClientError, OSError) as error:
+            failures[clip.name] = str(error)
+            say(f"\r{error}")
+    say(f"{len(clips) - len(failures) - skipped} done, {skipped} there already, {len(failures)} failed.")
+    if failures:
+        raise Failed("\n".join(f"{name}: {reason}" for name, reason in failures.items()))
+
+
+def format_for(args: argparse.Namespace, parser: argparse.ArgumentParser) -> str | None:
+    """From the output's name, unless it was given. None leaves it to the workflow's own saver."""
+    extension = args.output.suffix.lower()
+    if "sequence" in (args.format or ""):
+        if extension or args.output.exists():
+            parser.error("for a sequence, the output is a new folder, with no extension")
+    elif not args.format and (extension != ".mp4" or args.content != CONTENTS[0]):
+        if extension == args.video.suffix.lower() and args.content == CONTENTS[0]:
+            return LIKE_SOURCE
+        if extension not in BY_EXTENSION:
+            parser.error(
+                "the output must be .mp4, .mov, .mkv or of the clip's own kind. "
+                "For pictures, name a folder and add --format 'PNG sequence'"
+            )
+        return BY_EXTENSION[extension]
+    return args.format
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("video", type=Path)
-    parser.add_argument("mask", type=Path, help="a video, or one picture for the whole clip; white means remove")
-    parser.add_argument("output", type=Path, help="the MP4 file to write")
+    parser.add_argument("video", type=Path, help="a clip, or a folder of clips")
+    parser.add_argument("mask", type=Path, help="a video, one picture, or a folder of either; white means remove")
+    parser.add_argument("output", type=Path, help="the file to write, or a folder")
     parser.add_argument("--server", default="http://127.0.0.1:8188")
+    parser.add_argument("--format", choices=FORMATS, help="by default, what the output's extension says")
+    parser.add_argument("--content", choices=CONTENTS, default=CONTENTS[0])
     parser.add_argument("--workflow", type=Path, help="an API workflow with loaders titled Clip and Mask")
     parser.add_argument("--set", action="append", default=[], metavar="INPUT=VALUE", help="such as grow=12")
     args = parser.parse_args(arguments)
     if args.output.resolve() in (args.video.resolve(), args.mask.resolve()) or not args.output.parent.is_dir():
         parser.error("the output must be in an existing folder, and must not be one of the inputs")
     try:
-        asyncio.run(remove(args))
+        if args.video.is_dir():
+            asyncio.run(remove_each(args))
+        else:
+            asyncio.run(remove(args, args.video, args.mask, args.output, format_for(args, parser)))
+    except Failed as error:
+        raise SystemExit(f"\r{error}") from error
     except (aiohttp.ClientError, OSError, json.JSONDecodeError) as error:
         raise SystemExit(f"{type(error).__name__}: {error}") from error
+    except KeyboardInterrupt:
+        say("\rCancelled, on the server too.")
+        raise SystemExit(130) from None
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from client import remove_object
-from miniature.scenes import HELD_OUT_SEEDS, crossing_disc, scene, with_object
 from yose.files import download
 from yose.video.file import VideoFile
 
@@ -23,7 +22,7 @@ PUBLISHED = {
     "vae/wan_2.1_vae.safetensors": "https://huggingface.co/Comfy-Org/Wan_2.1_ComfyUI_repackaged/resolve/main/"
     "split_files/vae/wan_2.1_vae.safetensors",
 }
-GENERATED = (33, 144, 256)
+SAMPLE = ROOT / "samples" / "yose_sample.mp4", ROOT / "samples" / "yose_sample_mask.mp4"
 
 
 def fetch_published() -> list[Path]:
@@ -36,13 +35,6 @@ def fetch_published() -> list[Path]:
             except RuntimeError as error:
                 raise SystemExit(str(error)) from error
     return [DOWNLOADS / name for name in PUBLISHED]
-
-
-def generated_clip(folder: Path) -> tuple[Path, Path]:
-    """A striped ball that crosses a scene which the miniature was not trained on, and its mask."""
-    mask = crossing_disc(*GENERATED, share=0.03, travel=0.7)
-    clip = with_object(scene(HELD_OUT_SEEDS + 2, *GENERATED), mask)
-    return write_clip(folder / "clip.mp4", clip, pix_fmt="yuv420p"), write_clip(folder / "mask.mp4", mask)
 
 
 def before_and_after(before: Path, after: Path, target: Path) -> None:
@@ -73,13 +65,11 @@ def main() -> None:
     else:
         print("Using the miniature, a test and demo model. Pass --published for real quality.")
     settings = [] if args.published else [f"{name}={value}" for name, value in MINIATURE.items()]
-    if args.video is None:  # other frames show all that the generated ball hides, so no model would run
-        settings.append("reveal=false")
     args.output.mkdir(parents=True, exist_ok=True)
     result, picture = args.output / "result.mp4", args.output / "before_after.png"
     with tempfile.TemporaryDirectory() as scratch:
         base = Path(scratch)
-        video, mask = (args.video, args.mask) if args.video else generated_clip(args.output)
+        video, mask = (args.video, args.mask) if args.video else SAMPLE
         video = write_clip(base / "frames.mp4", folder_frames(video)) if video.is_dir() else video
         mask = write_clip(base / "masks.mp4", (f.amax(-1) for f in folder_frames(mask))) if mask.is_dir() else mask
         install_pack(base)

@@ -21,18 +21,22 @@ def chromium() -> str | None:
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 
+def load(page: Page, url: str) -> None:
+    page.goto(url)
+    page.wait_for_function("() => !!(window.app?.extensionManager && LiteGraph.registered_node_types.YOSERemove)")
+    page.wait_for_timeout(1500)
+
+
 @contextlib.contextmanager
 def editor(url: str) -> Iterator[Page]:
     """A page with the editor loaded. It can reach that server and nothing else."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium(), args=BROWSER_FLAGS)
-        page = browser.new_page(viewport={"width": 1700, "height": 1000})
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
         page.set_default_timeout(90_000)
         page.route(lambda address: not address.startswith((url, "blob:", "data:")), lambda route: route.abort())
         page.request.post(f"{url}/api/settings", data={"Comfy.TutorialCompleted": True})
-        page.goto(url)
-        page.wait_for_function("() => !!(window.app?.extensionManager && LiteGraph.registered_node_types.YOSERemove)")
-        page.wait_for_timeout(1500)
+        load(page, url)
         yield page
         browser.close()
 

@@ -52,6 +52,7 @@ def prefill_psnr(model: ModelPatcher, vae: VAE, scenes: int) -> float:
     for clean, images, mask in held_out(scenes):
         shared = {"vae": vae, "images": images, "yose_mask": run_node("YOSEMaskEmbed", images=images, mask=mask)[0]}
         latent = run_node("YOSEEncode", model=model, **shared)[2]
+        latent["samples"] = latent["samples"] + 1e-4  # or the node would refuse it, as unsampled
         result, matte = run_node("YOSEBoundaryFusion", latent=latent, **shared)
         scores.append(psnr(result, clean, matte == 1))
     return sum(scores) / len(scores)

@@ -10,7 +10,7 @@ from importlinter.cli import lint_imports
 
 from .host import ROOT
 
-TOOLS = ("devtools", "miniature", "benchmarks", "client")
+TOOLS = ("devtools", "miniature", "benchmarks", "client", "samples")
 
 
 def check_types() -> int:

@@ -15,7 +15,7 @@ from yose.host_path import TORCH_ATTENTION
 
 from .host import ROOT, host_dir, host_flags
 
-RUNTIME = ("nodes", "yose", "web", "workflows")
+RUNTIME = ("nodes", "yose", "samples", "web", "workflows")
 START_SECONDS = 180
 MINIATURE = {"unet_name": files.DIT.name, "vae_name": files.VAE.name, "diffsim": files.DIFFSIM.name}
 

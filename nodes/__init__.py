@@ -1,19 +1,25 @@
 """The nodes: each file is a schema and a call into `yose`."""
 
+from pathlib import Path
+
 from comfy_api.latest import ComfyExtension, io
 
+from ..yose.host.folders import offer_samples
 from ..yose.host.patch.patcher import register_folder
 from .apply_svor import ApplySVOR
 from .check import Check
 from .load_minimax import LoadMiniMax
+from .media.frames_to_video import FramesToVideo
 from .media.load_sequence import LoadSequence
 from .media.mask_from_video import MaskFromVideo
+from .media.paint_mask import PaintMask
 from .media.save import Save
 from .model_patcher import ModelPatcher
 from .remove import Remove
 from .remove_video import RemoveVideo
 from .steps.boundary_fusion import BoundaryFusion
 from .steps.encode import Encode
+from .steps.fit_for_vace import FitForVace
 from .steps.mask_embed import MaskEmbed
 from .steps.prefill import Prefill
 from .steps.reveal import Reveal
@@ -24,6 +30,7 @@ from .train import Train
 class YoseExtension(ComfyExtension):
     async def on_load(self) -> None:
         register_folder()
+        offer_samples(Path(__file__).parent.parent / "samples")
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
@@ -35,12 +42,15 @@ class YoseExtension(ComfyExtension):
             Save,
             LoadSequence,
             MaskFromVideo,
+            PaintMask,
+            FramesToVideo,
             Reveal,
             MaskEmbed,
             Prefill,
             Encode,
             Sampler,
             BoundaryFusion,
+            FitForVace,
             Train,
             Check,
         ]

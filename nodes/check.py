@@ -6,8 +6,9 @@ from torch import Tensor
 from ..yose.host.check.report import check
 from ..yose.host.pipeline.job import Job
 from ..yose.host.pipeline.preparing import Scope
+from ..yose.host.progress import Progress
 from .inputs import CATEGORY, MASK_TIP, PROMPTS, SPEED, VAE
-from .shown import preview
+from .shown import shown
 
 
 class Check(io.ComfyNode):
@@ -38,5 +39,6 @@ class Check(io.ComfyNode):
 
     @classmethod
     def execute(cls, images: Tensor | None = None, mask: Tensor | None = None, **inputs: Any) -> io.NodeOutput:
-        report, picture, passed = check(Job(**inputs, scope=Scope(reveal=False)), images, mask)
-        return io.NodeOutput(report, picture, passed, ui={**preview(picture), "text": [report]})
+        progress = Progress()
+        report, picture, passed = check(Job(**inputs, scope=Scope(reveal=False)), images, mask, progress)
+        return io.NodeOutput(report, picture, passed, ui=shown(progress, timed=False) | {"text": [report]})

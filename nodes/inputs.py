@@ -141,6 +141,10 @@ RESULT = [
     ),
     io.Mask.Output("matte", tooltip="How much of each pixel was replaced."),
 ]
+VIDEO_RESULT = [
+    io.Video.Output(tooltip="The clip without the object, for Save Video. It is encoded only if it is used."),
+    YoseFill.Output("fill", tooltip="For YOSE Save, which writes a master, a layer or a matte from it."),
+]
 
 
 def take(kind: type[Settings], inputs: dict[str, Any]) -> Settings:

@@ -1,7 +1,11 @@
+from typing import Any
+
+import folder_paths
 from comfy_api.latest import io
 
 from ..yose.dit.cache import AUTO
-from ..yose.host.patch.patcher import choose_diffsim, diffsim_choices, patch_model
+from ..yose.host.folders import file_fingerprint
+from ..yose.host.patch.patcher import FOLDER, choose_diffsim, diffsim_choices, patch_model
 from .inputs import CATEGORY, extra
 
 
@@ -12,9 +16,9 @@ class ModelPatcher(io.ComfyNode):
             node_id="YOSEModelPatcher",
             display_name="YOSE Model Patcher",
             category=CATEGORY,
-            description="Makes MiniMax-Remover or Wan 2.1 VACE compute only the tokens near the mask.",
+            description="Makes MiniMax-Remover, Wan 2.1 VACE or SVOR compute only the tokens near the mask.",
             inputs=[
-                io.Model.Input("model", tooltip="MiniMax-Remover, or Wan 2.1 VACE 1.3B or 14B, with any LoRAs."),
+                io.Model.Input("model", tooltip="MiniMax-Remover, SVOR, or VACE 1.3B or 14B, with any LoRAs."),
                 io.Combo.Input(
                     "diffsim",
                     options=diffsim_choices(),
@@ -33,6 +37,10 @@ class ModelPatcher(io.ComfyNode):
             ],
             outputs=[io.Model.Output(tooltip="A sparse clone. The input model stays dense.")],
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, diffsim: str | None = None, **inputs: Any) -> Any:
+        return diffsim and file_fingerprint(folder_paths.get_full_path(FOLDER, diffsim))
 
     @classmethod
     def execute(cls, model: io.Model.Type, diffsim: str, dense_steps: str = AUTO) -> io.NodeOutput:

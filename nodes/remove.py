@@ -19,6 +19,7 @@ class Remove(io.ComfyNode):
             category=CATEGORY,
             search_aliases=["erase", "video inpainting", "clean plate"],
             description="Removes the masked object from frames of any size and count. All other pixels stay identical.",
+            has_intermediate_output=True,
             inputs=[MODEL, VAE, IMAGES, MASK, *REMOVAL, SPEED],
             outputs=RESULT,
         )

@@ -5,7 +5,7 @@ from comfy_api.latest import Input, io
 from ..yose.host.media.early import wanted_files
 from ..yose.host.pipeline.remove_video import MaskInputs, remove_from_video
 from ..yose.host.progress import Progress
-from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, SPEED, VAE, YoseFill, extra, removal_job, take
+from .inputs import CATEGORY, MASK_TIP, MODEL, REMOVAL, SPEED, VAE, VIDEO_RESULT, extra, removal_job, take
 from .shown import shown
 
 
@@ -18,6 +18,7 @@ class RemoveVideo(io.ComfyNode):
             category=CATEGORY,
             search_aliases=["erase", "video inpainting", "clean plate"],
             description="Removes the masked object from a video of any length, window by window, keeping its sound.",
+            has_intermediate_output=True,
             inputs=[
                 MODEL,
                 VAE,
@@ -32,12 +33,7 @@ class RemoveVideo(io.ComfyNode):
                 io.Video.Input("protect_video", **extra("`protect` as a video, matched by frame index.")),
                 SPEED,
             ],
-            outputs=[
-                io.Video.Output(
-                    tooltip="The clip without the object, for Save Video. It is encoded only if it is used."
-                ),
-                YoseFill.Output("fill", tooltip="For YOSE Save, which writes a master, a layer or a matte from it."),
-            ],
+            outputs=VIDEO_RESULT,
             hidden=[io.Hidden.prompt],
         )
 

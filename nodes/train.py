@@ -6,7 +6,7 @@ from ..yose.dit.diffsim import FORMS
 from ..yose.host.folders import folder_fingerprint, input_folder
 from ..yose.host.progress import Progress
 from ..yose.host.training.fitting import Training
-from ..yose.host.training.folders import train_and_save
+from ..yose.host.training.folders import files_lost, train_and_save
 from ..yose.training.examples import ExampleSettings
 from ..yose.training.loop import TrainingSettings
 from .inputs import CATEGORY, VAE, extra, take
@@ -23,14 +23,14 @@ class Train(io.ComfyNode):
             description="Trains DiffSim weights for a model on ordinary clips. The model itself is not changed.",
             is_output_node=True,
             inputs=[
-                io.Model.Input("model", tooltip="MiniMax-Remover or VACE, with any LoRAs that you will use it with."),
+                io.Model.Input("model", tooltip="MiniMax-Remover, VACE or SVOR, with any LoRAs that you will use."),
                 VAE,
                 io.String.Input("folder", default="clips", tooltip="A folder of clips under input/. No masks needed."),
                 io.Int.Input("steps", default=TrainingSettings.steps, min=1, max=1_000_000, tooltip="Optimiser steps."),
                 io.String.Input(
                     "filename_prefix", default="diffsim", tooltip="Under models/yose. A number is added to it."
                 ),
-                io.Conditioning.Input("positive", optional=True, tooltip="VACE only: the prompt for every clip."),
+                io.Conditioning.Input("positive", optional=True, tooltip="VACE and SVOR: the prompt for every clip."),
                 io.Combo.Input("form", options=list(FORMS), **extra("published has more terms than the paper's.")),
                 io.Int.Input("batch", default=TrainingSettings.batch, min=1, max=1024, **extra("Samples per step.")),
                 io.Int.Input(
@@ -91,8 +91,8 @@ class Train(io.ComfyNode):
         )
 
     @classmethod
-    def fingerprint_inputs(cls, folder: str | None = None, **inputs: Any) -> Any:
-        return folder and folder_fingerprint(folder)
+    def fingerprint_inputs(cls, folder: str | None = None, filename_prefix: str | None = None, **inputs: Any) -> Any:
+        return folder and folder_fingerprint(folder), files_lost(filename_prefix)
 
     @classmethod
     def execute(cls, folder: str, filename_prefix: str, **inputs: Any) -> io.NodeOutput:

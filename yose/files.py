@@ -27,7 +27,10 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     with atomic(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode  # as the umask has it. The library would let only the owner read the file
         safetensors.torch.save_file({k: v.detach().cpu().contiguous() for k, v in tensors.items()}, scratch, metadata)
+        scratch.chmod(mode)
 
 
 @contextlib.contextmanager

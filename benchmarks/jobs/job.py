@@ -15,15 +15,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from devtools.demo import DOWNLOADS, fetch_published
 from devtools.evaluate import psnr
-from devtools.seeded import seeded_diffsim, seeded_minimax, seeded_vae
-from yose.files import download
 from yose.host.measure import GB, measure
-from yose.host.models.families import architecture_of, describe_architecture, load_diffsim
-from yose.host.models.minimax import MINIMAX, load_minimax
-from yose.host.patch.patcher import patch_model
-from yose.host.vae.loading import load_vae
+from yose.host.models.families import architecture_of, describe_architecture
 
 from ..support import clips, recipes
 from ..support.steps import same_rope
@@ -39,7 +33,6 @@ RECIPES: dict[str, Callable[..., Tensor]] = {
 }
 BASELINES = list(RECIPES)[:3]
 STAGES = ("encode", "sample", "decode", "reveal")
-FULL_STEPS = 12
 TARGETS = """Targets, against the reference at 1%, 5% and 20%: exact 3x, 2.2x and 1.4x; fast 8x, 4x and 2x.
 Defaults: 3.2x on tennis and 2.5x on bmx-trees. At 1%, fast takes at most 1.5 times the crop's time."""
 
@@ -49,21 +42,6 @@ def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
     parser.add_argument("--published", action="store_true", help="download and use the real weights, and report PSNR")
     parser.add_argument("--plot", type=Path, default=Path("job.png"), help="where to write time against mask share")
-
-
-def _models(published: bool) -> recipes.Models:
-    if published:
-        (dit, vae_path), weights = fetch_published(), MINIMAX.published
-        if not (path := DOWNLOADS / "yose" / weights.filename).exists():
-            download(weights.url, path, weights.sha256)
-        dense = load_minimax(dit)
-        sparse = patch_model(dense, load_diffsim(path, dense))
-        return recipes.Models(dense, sparse, load_vae(vae_path), FULL_STEPS)
-    blocks, width, steps = (30, 96, FULL_STEPS) if torch.cuda.is_available() else (1, 12, 6)
-    dense, vae = seeded_minimax(blocks=blocks), seeded_vae(width)
-    if width < 96:  # a narrow VAE is far slower in the stock layout than a real one, so the baselines get ours
-        torch.nn.utils.convert_conv3d_weight_memory_format(vae.first_stage_model, torch.channels_last_3d)
-    return recipes.Models(dense, patch_model(dense, seeded_diffsim(architecture_of(dense))), vae, steps)
 
 
 def _plot(times: dict[str, dict[str, float]], path: Path, weights: str) -> None:
@@ -85,7 +63,7 @@ def _recipes(case: clips.Case, wanted: list[str]) -> list[str]:
 
 def _timed(name: str, models: recipes.Models, case: clips.Case) -> tuple[Tensor, float]:
     stages, all_dense = recipes.Stages(), name in ("dense", "crop") or case.name == "100%"
-    repeats = models.steps if all_dense and models.steps < FULL_STEPS else 1
+    repeats = models.steps if all_dense and models.steps < recipes.FULL_STEPS else 1
     with measure() as total:
         result = RECIPES[name](dataclasses.replace(models, steps=models.steps // repeats), case, stages)
     total.seconds += (repeats - 1) * stages.seconds["sample"]
@@ -98,7 +76,7 @@ def _timed(name: str, models: recipes.Models, case: clips.Case) -> tuple[Tensor,
 @torch.inference_mode()
 @same_rope()
 def main(args: argparse.Namespace) -> None:
-    models, times, notes = _models(args.published), dict[str, dict[str, float]](), {}
+    models, times, notes = recipes.job_models(args.published), dict[str, dict[str, float]](), {}
     model = describe_architecture(architecture_of(models.dense))
     print(f"{model}, {models.steps} steps; VAE {models.vae.first_stage_model.dim} wide")
     for recipe in RECIPES.values():  # warm up

@@ -1,4 +1,4 @@
-"""How time and memory grow with a clip's length and size, through the nodes, on the miniature test and demo model.
+"""How time and memory grow with a clip's length, through the nodes, on the miniature test and demo model.
 
 Each run has a process of its own, so that its peak memory is its own.
 """
@@ -6,7 +6,6 @@ Each run has a process of its own, so that its peak memory is its own.
 import argparse
 import contextlib
 import multiprocessing
-import re
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -37,7 +36,7 @@ def _frames(count: int, size: tuple[int, int], side: int) -> Iterator[tuple[Tens
 def _run(
     node: str, count: int, size: tuple[int, int], side: int, steps: int, cancel: bool, reveal: bool
 ) -> list[float]:
-    """Seconds, seconds in the model, and peak bytes beyond the node's input and output. Saving is included.
+    """Seconds, and peak bytes beyond the node's input and output. Saving is included.
 
     With `cancel`, they are those of a second run, after the first was cancelled at 80% of the progress bar.
     """
@@ -78,14 +77,10 @@ def _run(
             output = run_node(node, **inputs)
             if node == "YOSERemoveVideo":
                 run_node("YOSESave", fill=output[1], content="clip", format="like the source")
-    model_time = sum(
-        float(seconds) for seconds in re.findall(r"(?:encode|sample|decode) ([\d.]+) s", output.ui["text"][0])
-    )
-    return [run.seconds, model_time, run.peak - (output[0].nbytes if node == "YOSERemove" else 0)]
+    return [run.seconds, run.peak - (output[0].nbytes if node == "YOSERemove" else 0)]
 
 
 def options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--lengths-only", action="store_true")
     parser.add_argument("--reveal", action="store_true", help="which leaves the model nothing to do in this scene")
     parser.add_argument("--node", choices=("YOSERemoveVideo", "YOSERemove"), default="YOSERemoveVideo")
 
@@ -99,7 +94,7 @@ def main(args: argparse.Namespace) -> None:
 
     header(f"Frames of {SIZE[1]}x{SIZE[0]}, 4 steps", "Seconds", "ms a frame", "Peak MB beyond input and output")
     for count, cancel in [*((count, False) for count in LENGTHS), (LENGTHS[-1], True)]:
-        seconds, _, peak = run(count, SIZE, 40, 4, cancel)
+        seconds, peak = run(count, SIZE, 40, 4, cancel)
         row(
             f"{count}, after a cancel at {CANCEL:.0%}" if cancel else count,
             seconds,
@@ -107,10 +102,3 @@ def main(args: argparse.Namespace) -> None:
             round(peak / 1e6),
         )
     print("\nTargets: time a frame within 25%, streamed memory within 15%, a fifth of the time after the cancel.")
-    if args.lengths_only:
-        return
-    header("A 100-pixel object, 33 frames, 12 steps", "Model, s", "Whole node, s", "Peak MB")
-    for name, size in (("720p", (720, 1280)), ("4K", (2160, 3840))):
-        seconds, model_time, peak = run(33, size, 100, 12)
-        row(name, model_time, seconds, round(peak / 1e6))
-    print("\nTarget: model time in 4K at most 1.5x that in 720p.")

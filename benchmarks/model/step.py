@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> None:
         masks = disc_masks(share)
         ours, unfolded = min(time_steps(sparse, masks, 2), key=lambda step: step.seconds), ""
         if share < 1:
-            with mock.patch("yose.host.patch.run.Fold", Plain):
+            with mock.patch("yose.host.patch.wrappers.Fold", Plain):
                 unfolded = f"{baseline.seconds / min(step.seconds for step in time_steps(sparse, masks, 2)):.1f}x"
         selected, gain = masks.selected.float().mean(), baseline.seconds / ours.seconds
         row(

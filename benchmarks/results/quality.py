@@ -2,20 +2,42 @@
 
 import argparse
 
-from devtools.evaluate import fill_psnr, load_miniature, prefill_psnr, shuffled
+from comfy.model_patcher import ModelPatcher
+from comfy.sd import VAE
+
+from devtools.evaluate import fill_psnr, load_miniature, prefill_psnr, psnr, shuffled
+from devtools.pack import run_node
+from miniature.scenes import HELD_OUT_SEEDS, crossing_disc, scene, with_object
 from yose.host.measure import measure
 from yose.host.patch.patcher import patch_model
+from yose.host.pipeline.job import SPEEDS
 
 from ..support.tables import header, row
 
+LARGE = (25, 192, 320)  # where a small object leaves most of the frame far away
+MOVES = ((0.005, 0.25, 0), (0.01, -0.4, 0), (0.01, 0, 0), (0.01, 0, 2.5), (0.03, 0.4, 0), (0.005, 0.2, 1.5))
+
+
+def _speeds(model: ModelPatcher, vae: VAE) -> None:
+    header("Mask", "Travel", "Pan, pixels a frame", "exact, dB", "fast, dB")
+    for index, (share, travel, pan) in enumerate(MOVES):
+        clean, mask = scene(HELD_OUT_SEEDS + 20 + index, *LARGE, pan=pan), crossing_disc(*LARGE, share, travel)
+        inputs = {"model": model, "vae": vae, "images": with_object(clean, mask), "mask": mask.float(), "steps": 6}
+        results = (run_node("YOSERemove", **inputs, reveal=False, speed=speed) for speed in SPEEDS)
+        row(f"{share:.1%}", f"{abs(travel):.0%}", pan, *(psnr(result, clean, matte == 1) for result, matte in results))
+    print("\nTarget: fast within 0.5 dB of exact.")
+
 
 def options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scenes", type=int, default=9)
+    parser.add_argument("--scenes", type=int, default=9, help="0 compares only the two speeds")
 
 
 def main(args: argparse.Namespace) -> None:
     dense, vae, diffsim = load_miniature()
     models = {"dense": dense, "DiffSim": patch_model(dense, diffsim), "cached context": patch_model(dense, None)}
+    _speeds(models["DiffSim"], vae)
+    if not args.scenes:
+        return
     fill_psnr(dense, vae, 1)  # warm up
     scores = {}
     header("Steps", *(f"{name}: dB, s a clip" for name in models))

@@ -14,23 +14,30 @@ from comfy.model_patcher import ModelPatcher
 from comfy.sd import VAE
 from torch import Tensor
 
+from devtools.demo import DOWNLOADS, fetch_published
 from devtools.pack import run_node
+from devtools.seeded import seeded_diffsim, seeded_minimax, seeded_vae
 from yose.boxes import Box, around, find_boxes, whole
 from yose.dit.plain import Plain
+from yose.files import download
 from yose.fill.holes import Hole, cut_hole, hole_mask
 from yose.grid import CELL, TOKEN, enlarge, pad_clip
 from yose.host.measure import now
 from yose.host.models.conditioning import KEY, Encoded
-from yose.host.models.minimax import MINIMAX
+from yose.host.models.families import architecture_of, load_diffsim
+from yose.host.models.minimax import MINIMAX, load_minimax
+from yose.host.patch.patcher import patch_model
 from yose.host.pipeline import generating, reuse
 from yose.host.pipeline.revealing import Revealing
 from yose.host.progress import Progress
 from yose.host.steps import decode, encode
 from yose.host.steps.sampling import SamplerSettings, sample
+from yose.host.vae.loading import load_vae
 from yose.masks.embedding import OPAQUE, Masks, embed, selected_latents
 
 from .clips import Case
 
+FULL_STEPS = 12
 CROP_CONTEXT = 32  # pixels
 
 
@@ -54,6 +61,21 @@ class Models:
     sparse: ModelPatcher
     vae: VAE
     steps: int
+
+
+def job_models(published: bool) -> Models:
+    if published:
+        (dit, vae_path), weights = fetch_published(), MINIMAX.published
+        if not (path := DOWNLOADS / "yose" / weights.filename).exists():
+            download(weights.url, path, weights.sha256)
+        dense = load_minimax(dit)
+        sparse = patch_model(dense, load_diffsim(path, dense))
+        return Models(dense, sparse, load_vae(vae_path), FULL_STEPS)
+    blocks, width, steps = (30, 96, FULL_STEPS) if torch.cuda.is_available() else (1, 12, 6)
+    dense, vae = seeded_minimax(blocks=blocks), seeded_vae(width)
+    if width < 96:  # a narrow VAE is far slower in the stock layout than a real one, so the baselines get ours
+        torch.nn.utils.convert_conv3d_weight_memory_format(vae.first_stage_model, torch.channels_last_3d)
+    return Models(dense, patch_model(dense, seeded_diffsim(architecture_of(dense))), vae, steps)
 
 
 def _stock(models: Models, images: Tensor, masks: Masks, hole: Hole, stages: Stages, filled: Tensor | None) -> Tensor:
@@ -90,7 +112,7 @@ def reference(models: Models, case: Case, stages: Stages) -> Tensor:
         enlarge(masks.cells, CELL).byte().numpy(),
     )
     filled = np.stack([cv2.inpaint(f, hole, 3, cv2.INPAINT_TELEA) for f, hole in zip(frames, cells, strict=True)])
-    with mock.patch("yose.host.patch.run.Fold", Plain):
+    with mock.patch("yose.host.patch.wrappers.Fold", Plain):
         return _stock(models, case.images, masks, "cell", stages, torch.from_numpy(filled) / 255)
 
 
@@ -110,7 +132,7 @@ def crop(models: Models, case: Case, stages: Stages) -> Tensor:
 
 @contextlib.contextmanager
 def _timing(stages: Stages) -> Iterator[None]:
-    places = {
+    places: dict[str, list[tuple[Any, str]]] = {
         "encode": [(encode, "encode_alike"), (encode, "encode_on_flat")],
         "sample": [(generating, "sample")],
         "decode": [(decode, "decode_into")],

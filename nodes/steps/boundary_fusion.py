@@ -2,9 +2,11 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ...yose.host.models.conditioning import Latent
+from ...yose.host.progress import Progress
 from ...yose.host.steps.chain import fusion_step
 from ...yose.masks.matte import Matte
 from ..inputs import GRAIN, IMAGES, RESULT, STEPS_CATEGORY, YOSE_MASK
+from ..shown import shown
 
 
 class BoundaryFusion(io.ComfyNode):
@@ -15,6 +17,7 @@ class BoundaryFusion(io.ComfyNode):
             display_name="YOSE Boundary Fusion",
             category=STEPS_CATEGORY,
             description="Blends the fill into the background, decodes it, matches its colour and composites it.",
+            has_intermediate_output=True,
             inputs=[
                 io.Latent.Input("latent", tooltip="YOSE Encode's latent, after sampling."),
                 io.Vae.Input("vae", tooltip="The Wan 2.1 VAE, or a tiny one for fast drafts."),
@@ -29,4 +32,5 @@ class BoundaryFusion(io.ComfyNode):
     def execute(
         cls, latent: Latent, vae: io.Vae.Type, images: Tensor, yose_mask: Matte, grain: float = 0.0
     ) -> io.NodeOutput:
-        return io.NodeOutput(*fusion_step(latent, vae, images, yose_mask, grain))
+        outputs = fusion_step(latent, vae, images, yose_mask, grain, progress := Progress())
+        return io.NodeOutput(*outputs, ui=shown(progress, timed=False))

@@ -3,9 +3,11 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
+from ...yose.host.progress import Progress
 from ...yose.host.steps.chain import embed_step
 from ...yose.masks.reading import MaskSettings
 from ..inputs import GROW, IMAGES, MASK, MASKING, STEPS_CATEGORY, YoseMask
+from ..shown import shown
 
 
 class MaskEmbed(io.ComfyNode):
@@ -16,6 +18,7 @@ class MaskEmbed(io.ComfyNode):
             display_name="YOSE Mask Embed",
             category=STEPS_CATEGORY,
             description="Grows the mask and finds its tokens. Use it to check a mask without loading a model.",
+            has_intermediate_output=True,
             inputs=[IMAGES, MASK, GROW, *MASKING],
             outputs=[
                 YoseMask.Output("yose_mask", tooltip="For the other step-by-step nodes."),
@@ -27,5 +30,5 @@ class MaskEmbed(io.ComfyNode):
 
     @classmethod
     def execute(cls, images: Tensor, mask: Tensor, protect: Tensor | None = None, **settings: Any) -> io.NodeOutput:
-        *outputs, text = embed_step(images, mask, MaskSettings(**settings), protect)
-        return io.NodeOutput(*outputs, ui={"text": [text]})
+        outputs = embed_step(images, mask, MaskSettings(**settings), protect, progress := Progress())
+        return io.NodeOutput(*outputs, ui=shown(progress, timed=False))

@@ -8,6 +8,7 @@ from ...yose.host.pipeline.revealing import reveal_images
 from ...yose.host.progress import Progress
 from ...yose.masks.reading import MaskSettings
 from ..inputs import GROW, IMAGES, MASK, MASKING, REVEALING, STEPS_CATEGORY, take
+from ..shown import shown
 
 
 class Reveal(io.ComfyNode):
@@ -19,6 +20,7 @@ class Reveal(io.ComfyNode):
             category=STEPS_CATEGORY,
             search_aliases=["clean plate"],
             description="Fills the mask with the real background from other frames, with no model.",
+            has_intermediate_output=True,
             inputs=[IMAGES, MASK, GROW, *REVEALING, *MASKING],
             outputs=[
                 io.Image.Output("images", tooltip="The clip with what could be revealed. The object stays elsewhere."),
@@ -31,4 +33,4 @@ class Reveal(io.ComfyNode):
     def execute(cls, images: Tensor, mask: Tensor, protect: Tensor | None = None, **inputs: Any) -> io.NodeOutput:
         progress = Progress()
         outputs = reveal_images(images, mask, protect, take(MaskSettings, inputs), Scope(**inputs), progress)
-        return io.NodeOutput(*outputs, ui={"text": [progress.finish()]})
+        return io.NodeOutput(*outputs, ui=shown(progress))

@@ -148,6 +148,17 @@ def test_a_shadow_goes_and_another_moving_thing_stays(mini, plain):
     assert run_node("YOSERemove", **inputs)[1][shadow].mean() < 0.3
 
 
+def test_a_thing_that_keeps_the_object_company_only_briefly_is_no_shadow():
+    shape = (64, 96, 192)
+    mask, clean = square(*shape, 36, 10, 20, speed=2), 0.45 + 0.3 * panning(0, 64)
+    ball = square(*shape, 60, 14, 12, speed=2) > 0
+    ball[:26] = ball[38:] = False
+    matte = run_node(
+        "YOSEReveal", images=clean.where(~ball[..., None], 0.1), mask=mask, grow=2, feather=2, shadows=True
+    )[2]
+    assert not matte[ball].any()
+
+
 def test_with_no_shadow_the_matte_stays():
     plain, widened = (run_node("YOSEReveal", images=panning(1.3), mask=MASK, shadows=on)[2] for on in (False, True))
     assert torch.equal(plain, widened)

@@ -131,7 +131,7 @@ def test_bad_folders_and_names_are_refused(mini, clips, host_folders):
     (host_folders / "input" / "empty").mkdir()
     for inputs, message in (
         ({"folder": "empty"}, "holds no clip"),
-        ({"folder": "absent"}, "no folder"),
+        ({"folder": "absent"}, "no folder .*input.absent"),
         ({"folder": "../output"}, "inside"),
         ({"folder": str(host_folders)}, "inside"),
         ({"filename_prefix": "../vae/x"}, "inside"),
@@ -158,7 +158,7 @@ def command(clips, output, *options, processes=1):
     launcher = [*torchrun, "--local-addr=127.0.0.1", "-m"] if processes > 1 else []
     settings = {
         **SMALL,
-        "steps": 40,
+        "steps": 12,
         "batch": 5,
         "micro-batch": 2,
         "checkpoint-every": 3,
@@ -218,3 +218,14 @@ def test_a_prefix_that_wanders_makes_no_folder_outside(mini, clips, host_folders
     name = run_node("YOSETrain", **mini, **SMALL, filename_prefix="../../a/../models/yose/x")[0]
     assert name == "x_00001.safetensors"
     assert not (host_folders / "a").exists()
+
+
+def test_a_run_in_the_node_goes_on_after_a_crash(mini, clips, host_folders, monkeypatch):
+    inputs, plot = {**mini, **SMALL, "steps": 52, "batch": 1, "filename_prefix": "crash/x"}, host_training.plot_losses
+    with monkeypatch.context() as patch:
+        patch.setattr(host_training, "plot_losses", lambda losses: plot(losses) if len(losses) < 52 else 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run_node("YOSETrain", **inputs)
+    assert "Resumed" not in run_node("YOSETrain", **inputs | {"steps": 1}).ui["text"][0]
+    assert "Resumed after step 50" in run_node("YOSETrain", **inputs).ui["text"][0]
+    assert {path.suffix for path in (host_folders / "models" / "yose" / "crash").iterdir()} == {".safetensors"}

@@ -69,7 +69,7 @@ def test_half_precision_is_as_accurate_as_the_oracle(dtype, host_folders, golden
     inputs = torch.randn(32, *CASE["x"].shape[1:]), torch.linspace(30, 1000, 32), CORE.repeat(16, 1, 1, 1)
     truth, where = minimax_velocity(in_type(model, torch.float32), *inputs), selected_latents(inputs[2])
     ours = error(minimax_velocity(in_type(model, dtype), *inputs), truth, where)
-    monkeypatch.setattr("yose.host.patch.run.Fold", Plain)
+    monkeypatch.setattr("yose.host.patch.wrappers.Fold", Plain)
     oracle = error(minimax_velocity(in_type(model, dtype), *inputs), truth, where)
     print(f"{dtype}: fold {ours:.3e}, oracle {oracle:.3e}")
     assert 1e-4 < ours <= oracle
@@ -102,7 +102,7 @@ def test_fp8_weights_go_through_the_fold(weight_dtype, host_folders, monkeypatch
     )
     assert model.model.diffusion_model.blocks[0].modulation.dtype.itemsize == 1
     ours = velocity(in_type(model, torch.float32))
-    monkeypatch.setattr("yose.host.patch.run.Fold", Plain)
+    monkeypatch.setattr("yose.host.patch.wrappers.Fold", Plain)
     assert error(ours, velocity(in_type(model, torch.float32)), WHERE) < 1e-4
     assert error(ours, CASE["velocity"], WHERE) < 0.2
 

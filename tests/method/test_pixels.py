@@ -19,7 +19,7 @@ from yose.masks.embedding import OPAQUE, dilate, embed
 from yose.masks.ranges import parse_ranges
 from yose.masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
 from yose.plan.compositing import single_window, window_patches
-from yose.plan.thumbnails import thumbnail
+from yose.plan.thumbnails import cuts_and_camera, thumbnail
 
 
 def matte_of(mask, **settings):

@@ -13,7 +13,7 @@ import pathspec
 import pytest
 
 from client import remove_object
-from devtools.demo import generated_clip
+from devtools.demo import SAMPLE
 from devtools.host import ROOT, host_dir
 from devtools.server import MINIATURE, serve
 from yose.video.file import VideoFile
@@ -61,10 +61,11 @@ def test_the_main_job_runs_from(source, clone, archive, tmp_path):
     base = clone.parent.parent if source == "clone" else tmp_path
     if source == "archive":
         archive.extractall(base / "custom_nodes" / "comfyui-yose")
-    clip, mask = generated_clip(tmp_path)
+    clip, mask = SAMPLE
     with serve(base) as url:
-        settings = [f"--set={name}={value}" for name, value in (MINIATURE | {"steps": 2}).items()]
+        settings = [f"--set={name}={value}" for name, value in (MINIATURE | {"steps": 2, "frames": "0-8"}).items()]
         remove_object.main([str(clip), str(mask), str(tmp_path / "out.mp4"), "--server", url, *settings])
+    assert (base / "input" / "yose_sample_logo.png").exists()
     assert VideoFile(str(tmp_path / "out.mp4")).facts.shape == VideoFile(str(clip)).facts.shape
 
 

@@ -16,10 +16,11 @@ from .tracks import carried, describe_track
 
 STILLS = {"PNG sequence": "png", "EXR sequence": "exr"}
 FORMATS = (LIKE_SOURCE, H264, PRORES, FFV1, *STILLS)
+NOT_CARRIED = "Not carried over"
 
 
 def not_carried(lost: list[str]) -> list[str]:
-    return [f"Not carried over: {', '.join(lost)}."] if lost else []
+    return [f"{NOT_CARRIED}: {', '.join(lost)}."] if lost else []
 
 
 def _stills(content: Content, codec: str, base: Path, tick: Tick) -> tuple[Path, list[str]]:

@@ -1,9 +1,13 @@
 """Names that users give, kept inside the host's folders."""
 
+import contextlib
 import os
+import shutil
 from pathlib import Path
 
 import folder_paths
+
+from ..files import atomic
 
 LONGEST_NAME = 200
 
@@ -17,7 +21,10 @@ def inside(root: Path, name: str, what: str) -> Path:
 
 
 def input_folder(name: str) -> Path:
-    return inside(Path(folder_paths.get_input_directory()), name, "folder")
+    """`clips` and `input/clips` are the same folder, unless there is one named `input` inside."""
+    root, parts = Path(folder_paths.get_input_directory()), Path(name.strip().replace("\\", "/")).parts
+    folder = inside(root, name, "folder")
+    return inside(root, "/".join(parts[1:]), "folder") if parts[:1] == ("input",) and not folder.exists() else folder
 
 
 def folder_fingerprint(name: str) -> list[tuple[str, int, int]]:
@@ -25,6 +32,10 @@ def folder_fingerprint(name: str) -> list[tuple[str, int, int]]:
     folder = input_folder(name)
     entries = os.scandir(folder) if folder.is_dir() else ()
     return sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries)
+
+
+def file_fingerprint(path: str | Path | None) -> tuple[int, int] | None:
+    return (os.stat(path).st_size, os.stat(path).st_mtime_ns) if path and os.path.isfile(path) else None
 
 
 def check_prefix(root: Path, prefix: str) -> None:
@@ -39,3 +50,11 @@ def numbered(root: Path, prefix: str, width: int = 0, height: int = 0) -> Path:
     check_prefix(root, prefix)
     folder, name, number, *_ = folder_paths.get_save_image_path(prefix.strip(), str(root), width, height)
     return Path(os.path.normpath(folder)) / f"{name}_{number:05}"
+
+
+def offer_samples(folder: Path) -> None:
+    """Copy the files that the templates name into input/, where the host's loaders look. None is overwritten."""
+    for sample in folder.glob("yose_*"):
+        if not (target := Path(folder_paths.get_input_directory()) / sample.name).exists():
+            with contextlib.suppress(OSError), atomic(target) as scratch:  # a read-only folder must not stop the pack
+                shutil.copyfile(sample, scratch)

@@ -16,10 +16,9 @@ from .embedding import OPAQUE, resize_mask
 from .gaps import bridge
 from .levels import Levels, brightness
 from .matte import Matte, Spot, find_spots
-from .ranges import describe_frames
 
 BLACK = 0.1  # a mask that never passes this is empty, with compression noise
-LIKELY_INVERTED, SURELY_INVERTED = 0.5, 0.85  # of the clip
+SURELY_INVERTED = 0.85  # of the clip
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,8 @@ def _checked(name: str, mask: MaskFrames, target: Target) -> Iterator[tuple[np.n
         h, w = frame.shape
         if (h, w) == (64, 64) != (height, width) and not frame.any():
             raise ValueError(
-                f"No {name} was painted: Load Image gave its empty 64x64 one. Paint it in the mask editor."
+                f"No {name} was painted: it is the empty 64x64 one. Click `Paint on this frame` in YOSE Paint Mask, "
+                "or open Load Image in the mask editor."
             )
         if not aspects_agree((h, round(w * mask.pixel_aspect)), (height, round(width * target.pixel_aspect))):
             check_aspect(name, (h, w), (height, width))  # it may match the stored frame, if not the displayed one
@@ -182,19 +182,3 @@ def read_mask(
         for frame in itertools.takewhile(lambda f: applies[f] and not coverage[f], range(start, count))
     ]
     return Matte(*target.shape[1:], spots, coverage, [frame for frame in bridged if applies[frame]], untouched)
-
-
-def describe(matte: Matte) -> str:
-    """The coverage, any frames where tracking dropped out, and a doubt if the mask looks inverted."""
-    if matte.empty:
-        return "The mask is empty: nothing to remove."
-    share = sum(matte.coverage) / len(matte.coverage)
-    text = f"The mask covers {share:.1%} of the clip."
-    if matte.bridged:
-        text += f" Its gaps at frames {describe_frames(matte.bridged)} were bridged."
-    if matte.lost:
-        frames = describe_frames(matte.lost)
-        text += f" It stops with the object in view, so frames {frames} (counted from 0) are unchanged."
-    if share > LIKELY_INVERTED:
-        text += " It may be inverted: white means remove."
-    return text

@@ -34,7 +34,7 @@ class ExampleSettings:
 def find_clips(folder: Path, frames: int, skipped: Callable[[str], None], check: Callable[[], None]) -> list[VideoFile]:
     """The usable clips in a folder. Each other file is named to `skipped`. `check` may raise."""
     if not folder.is_dir():
-        raise ValueError(f"There is no folder of clips named {folder.name}.")
+        raise ValueError(f"There is no folder {folder}. Make it, and put clips in it.")
     clips, reasons = [], []
     for path in sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".")):
         try:
@@ -48,7 +48,7 @@ def find_clips(folder: Path, frames: int, skipped: Callable[[str], None], check:
             clips.append(clip)
     note = f"Skipped {', '.join(reasons)}." if reasons else ""
     if not clips:
-        raise ValueError(f"The folder {folder.name} holds no clip of {frames} frames or more. {note}".strip())
+        raise ValueError(f"The folder {folder} holds no clip of {frames} frames or more. {note}".strip())
     if note:
         skipped(note)
     return clips

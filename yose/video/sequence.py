@@ -20,7 +20,7 @@ NUMBERED = re.compile(r"(.*?)(\d*)(\D*)", re.DOTALL)  # the last number in a nam
 def list_frames(folder: Path) -> list[Path]:
     """The folder's one sequence, in the order of its numbers."""
     if not folder.is_dir():
-        raise ValueError(f"There is no folder named {folder.name} in {folder.parent.name}.")
+        raise ValueError(f"There is no folder {folder}.")
     paths = [path for path in folder.iterdir() if path.suffix.lower() in CODECS and not path.name.startswith(".")]
     if not paths:
         raise ValueError(f"The folder {folder.name} holds no PNG, TIFF or EXR frames.")

@@ -60,7 +60,7 @@ def _run(job: Job, model: ModelPatcher, clip: Staged) -> _Run:
         raise ValueError(
             "The mask is empty, so there is nothing to compare. Disconnect `images` and `mask`, or fix it."
         )
-    return _Run(images[..., :3].float().cpu(), matte, cost, list(progress.notices.values()))
+    return _Run(images[..., :3].float().cpu(), matte, cost, [line.text for line in progress.lines])
 
 
 def _psnr(first: Tensor, second: Tensor, where: Tensor) -> float:
@@ -116,7 +116,7 @@ def _setting(job: Job, sparse: ModelPatcher, dtype: torch.dtype) -> list[str]:
     ]
 
 
-def check(job: Job, images: Tensor | None, mask: Tensor | None) -> tuple[str, Tensor, bool]:
+def check(job: Job, images: Tensor | None, mask: Tensor | None, progress: Progress) -> tuple[str, Tensor, bool]:
     """The report, a picture of the source, the sparse and the dense result side by side, and the verdict."""
     if (images is None) != (mask is None):
         raise ValueError("Connect both `images` and `mask`, or neither.")
@@ -144,8 +144,8 @@ def check(job: Job, images: Tensor | None, mask: Tensor | None) -> tuple[str, Te
     masked = [index for index, spots in enumerate(sparse.matte.spots) if spots]
     frame = masked[len(masked) // 2]
     shown = unit_floats(clip.images[frame, ..., :3]).float().cpu(), sparse.images[frame], dense.images[frame]
-    picture, progress = torch.cat(shown, 1)[None].nan_to_num(), Progress()
+    picture = progress.picture = torch.cat(shown, 1)[None].nan_to_num()
     progress.skip(1)
     progress.show(picture)
-    progress.notice(f"{lines[0]}. From the left: source, sparse, dense.")
+    progress.notice(f"{lines[0]}. From the left: source, sparse, dense.", warning=not passed)
     return "\n".join(lines), picture, passed

@@ -7,7 +7,7 @@ from typing import Any
 import folder_paths
 
 from ...delivery.content import Content
-from ...delivery.deliver import deliver
+from ...delivery.deliver import NOT_CARRIED, deliver
 from ...video.fill import Fill
 from ..folders import check_prefix, numbered
 from ..progress import Progress
@@ -38,10 +38,10 @@ def save(fill: Fill, content: str, format: str, prefix: str, quality: int, progr
             raise
         raise OSError("The disk of the output folder is full. Make room and run again: the fill is kept.") from error
     for text in (*notes, f"Saved {path.relative_to(root).as_posix()}."):
-        progress.notice(text)
+        progress.notice(text, warning=text.startswith(NOT_CARRIED))
     files = [
         {"filename": file.name, "subfolder": "/".join(file.parent.relative_to(root).parts), "type": "output"}
         for file in (sorted(path.iterdir()) if path.is_dir() else [path])
     ]
     preview = {"images": files, "animated": (True,)} if path.suffix in PLAYS_IN_A_BROWSER else {}
-    return {**preview, "files": files, "text": [progress.finish()]}
+    return {**preview, "files": files, **progress.finish()}

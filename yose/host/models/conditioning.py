@@ -33,8 +33,13 @@ def check_conditions(family: Family, hole: Hole, conditions: list[Condition]) ->
     """Refuse conditioning that the host would accept and turn into a wrong picture."""
     for condition in conditions:
         family.check(condition)
-        if KEY in condition and (condition[KEY].family is not family or condition[KEY].hole != hole):
+        if KEY in condition and condition[KEY].family is not family:
             raise ValueError("YOSE Encode prepared this clip for another model. Give it the one the sampler has.")
+        if KEY in condition and condition[KEY].hole != hole:
+            raise ValueError(
+                "Only one of YOSE Encode and the sampler has the model from YOSE Model Patcher. "
+                "Connect the Patcher's output to both."
+            )
 
 
 def find_keys(conditions: list[Condition]) -> Tensor | None:

@@ -87,6 +87,10 @@ class Family(ABC):
     def conditioning(self, text: Conditioning | None, condition: Condition) -> Conditioning:
         """Join a prompt and one pass's condition."""
 
+    @abstractmethod
+    def holds_clip(self, condition: Condition) -> bool:
+        """Whether the condition shows the model a clip, and is not a prompt alone."""
+
     def check(self, condition: Condition) -> None:  # noqa: B027
         """Refuse a condition that the host would accept and turn into a wrong picture."""
 

@@ -158,8 +158,11 @@ class MiniMax(Family):
     def conditioning(self, text: Conditioning | None, condition: Condition) -> Conditioning:
         return [[torch.zeros(1, 1, 1), dict(condition)]]
 
+    def holds_clip(self, condition: Condition) -> bool:
+        return "concat_latent_image" in condition
+
     def check(self, condition: Condition) -> None:
-        if "concat_latent_image" not in condition:
+        if not self.holds_clip(condition):
             raise ValueError("MiniMax-Remover needs the positive and negative outputs of YOSE Encode.")
 
     def recipe(self, model: ModelPatcher, steps: int, simulated: bool) -> Recipe:

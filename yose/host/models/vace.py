@@ -65,6 +65,16 @@ class Vace(Family):
             for embedding, values in text or []
         ]
 
+    def holds_clip(self, condition: Condition) -> bool:
+        return "vace_frames" in condition
+
+    def check(self, condition: Condition) -> None:
+        if wrong := [frames for frames in condition.get("vace_frames", []) if frames.shape[1] != 2 * CHANNELS]:
+            raise ValueError(
+                f"The clip was encoded by a VAE of {wrong[0].shape[1] // 2} channels, such as Wan 2.2's. "
+                "Load wan_2.1_vae.safetensors in its place."
+            )
+
     def own_core(self, conditions: list[Condition]) -> Tensor | None:
         if not all("vace_mask" in condition for condition in conditions):
             return None

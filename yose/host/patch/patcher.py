@@ -19,7 +19,7 @@ from ..models.families import architecture_of, family_of, load_diffsim
 from ..models.family import flow_sampling
 from .forward import FORWARD, SparseForward
 from .other_patches import is_stock
-from .run import KEY, Patch, apply_model, outer_sample, prepare_sampling
+from .wrappers import KEY, Patch, apply_model, outer_sample, prepare_sampling
 
 FOLDER = "yose"
 REPLACED = "yose_replaced"  # each of our object patches, with the one that it took the place of

@@ -1,7 +1,5 @@
 """One sampling run of a patched model: which calls are sparse, on which tokens, and with what context."""
 
-import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,37 +8,17 @@ import torch
 from torch import Tensor
 
 from ...dit.bvi import Selection, select
-from ...dit.cache import Cached, Store, dense_steps
-from ...dit.diffsim import Architecture, DiffSim
-from ...dit.fold import Fold
+from ...dit.cache import Cached, Store
 from ...dit.plain import Plain
-from ...fill.holes import Hole
-from ...grid import PATCH
-from ...masks.embedding import NEARLY_ALL, selected_latents
-from ..models.conditioning import KEY, check_conditions, find_core, find_keys
-from ..models.family import Family
-from ..progress import notify
+from ...masks.embedding import selected_latents
+from ..notices import current
 from . import budget
-from .forward import ForwardRequest, SparseForward
-from .other_patches import patched_part, patches_blocks, uncompiled
+from .forward import ForwardRequest
 
-Callback = Callable[[int, Tensor, Tensor, int], None]
-OTHER_PACK = "Running dense: another pack has patched the model's `{}`."
-
-
-@dataclass(frozen=True)
-class Patch:
-    """What YOSE Model Patcher was given."""
-
-    family: Family
-    architecture: Architecture
-    diffsim: DiffSim | None
-    schedule: str
-    plain: bool = False  # DiffSim without the fold, to check the fold against
-
-    @property
-    def hole(self) -> Hole:
-        return self.family.hole(simulated=self.diffsim is not None)
+FEW_STEPS = (
+    "Most steps ran dense, since cached context begins with dense ones. For more speed, set the Patcher's "
+    "`dense_steps` to 1, or train DiffSim weights."
+)
 
 
 @dataclass
@@ -59,6 +37,9 @@ class Run:
     def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
         return model()
 
+    def report(self, steps: int) -> None:
+        """Called after the last step. A dense run has said why it is one."""
+
     def reserve(self) -> None:
         """Called once the model is loaded, before the first step."""
 
@@ -68,7 +49,11 @@ class Run:
 
 
 class _SparseRun(Run):
+    context: str
+    done = 0  # dense steps before this run
+
     def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, keys: Tensor | None) -> None:
+        self.sparse_steps: set[int] = set()
         self.selections = {1: select(core, device, keys)}
         self.selected = selected_latents(core)[:, None, :, : latent_shape[3], : latent_shape[4]].to(device)
 
@@ -77,8 +62,16 @@ class _SparseRun(Run):
             self.selections[copies] = self.selections[1].repeat(copies)
         return self.selections[copies]
 
+    def report(self, steps: int) -> None:
+        selection = self.selections[1]
+        share, thinned = selection.length / selection.backward.shape[1], selection.total < selection.backward.shape[1]
+        sparse = 0 if selection.all_core and not thinned else len(self.sparse_steps)
+        current().sampled(sparse, self.done + steps, share, self.context + ", thinned" * thinned)
 
-class _SimulatedRun(_SparseRun):
+
+class SimulatedRun(_SparseRun):
+    context = "DiffSim"
+
     def __init__(
         self, core: Tensor, latent_shape: torch.Size, device: torch.device, keys: Tensor | None, source: Plain
     ) -> None:
@@ -88,10 +81,13 @@ class _SimulatedRun(_SparseRun):
 
     def denoise(self, request: ForwardRequest, model: Callable[[], Tensor], options: dict[str, Any]) -> Tensor:
         request.sparse = self.selection(len(options["uuids"])), self.source
+        self.sparse_steps.add(self.step)
         return model()
 
 
-class _CachedRun(_SparseRun):
+class CachedRun(_SparseRun):
+    context = "cached context"
+
     def __init__(self, core: Tensor, latent_shape: torch.Size, device: torch.device, keys: Tensor | None) -> None:
         super().__init__(core, latent_shape, device, keys)
         self.conditions: dict[Any, _Condition] = {}
@@ -99,6 +95,11 @@ class _CachedRun(_SparseRun):
         self.cache_device = device
         self.reservations: list[int] = []  # the bytes of each condition's cache, if it lives beside the model
         self._reserved: list[Tensor] = []
+
+    def report(self, steps: int) -> None:
+        super().report(steps)
+        if sum(step < steps for step in self.dense) + self.done > max((self.done + steps) / 2, 1):
+            current().warn(FEW_STEPS)
 
     def reserve(self) -> None:
         """The host runs conditions together if it sees room, so it must not see the room that the cache will take."""
@@ -112,6 +113,8 @@ class _CachedRun(_SparseRun):
         selection = self.selection(len(conditions))
         request.sparse = selection, Cached([c.store for c in conditions], selection, record, self.cache_device)
         parts = model().chunk(len(conditions))
+        if not record:
+            self.sparse_steps.add(self.step)
         if record and request.ran:
             for condition, part in zip(conditions, parts, strict=True):
                 condition.denoised, condition.filled_at = part, self.step
@@ -121,120 +124,3 @@ class _CachedRun(_SparseRun):
                 for condition, part in zip(conditions, parts, strict=True)
             ]
         )
-
-
-def _dense_run(reason: str) -> Run:
-    notify(f"Running dense: {reason}.")
-    return Run()
-
-
-def _start(patch: Patch, guider: Any, shape: torch.Size, steps: int, noise_mask: Tensor | None) -> Run:
-    model = guider.model_patcher
-    unguided = math.isclose(getattr(guider, "cfg", 1.0), 1.0) and not guider.model_options.get(
-        "disable_cfg1_optimization"
-    )
-    conditions = [c for name, group in guider.conds.items() if not (unguided and name == "negative") for c in group]
-    check_conditions(patch.family, patch.hole, conditions)
-    if patch.diffsim and (noise_mask is None or not all(KEY in condition for condition in conditions)):
-        raise ValueError(
-            "DiffSim weights need the background latent and the conditioning that YOSE Encode makes. "
-            "Use that node, or set the Patcher's `diffsim` to `cached context`."
-        )
-    if "context_handler" in guider.model_options:
-        raise ValueError("YOSE does not work with context windows. YOSE Remove Object splits long clips by itself.")
-    core = find_core(patch.family, conditions, noise_mask)
-    if core is None or not core.any():
-        return _dense_run("there is no mask")
-    if core.shape[1:] != (shape[2], math.ceil(shape[3] / PATCH), math.ceil(shape[4] / PATCH)):
-        raise ValueError("The latent is not the size of the clip in the conditioning. Take both from the same node.")
-    if "multigpu_clones" in guider.model_options or any("area" in condition for condition in conditions):
-        return _dense_run("area conditioning and multi-GPU splits need every token")
-    if part := patched_part(model):
-        notify(OTHER_PACK.format(part))
-        return Run()
-    if patch.diffsim:
-        source = (Plain if patch.plain else Fold)(patch.diffsim.terms().to(model.load_device))
-        return _SimulatedRun(core, shape, model.load_device, find_keys(conditions), source)
-
-    run = _CachedRun(core, shape, model.load_device, find_keys(conditions))
-    selection = run.selection(1)
-    if selection.length > NEARLY_ALL * core[0].numel():
-        return _dense_run("the mask covers nearly everything")
-    known = noise_mask is not None and not (noise_mask.gt(0) & ~run.selected).any()
-    done = max(condition[KEY].done if KEY in condition else 0 for condition in conditions)
-    run.dense = frozenset(max(step - done, 0) for step in dense_steps(patch.schedule, done + steps, known))
-    controls = max(map(patch.family.control_count, conditions))
-    dtype = model.model.get_dtype_inference()
-    each = budget.cache_bytes(patch.architecture, selection.total - selection.shortest, shape[0], controls, dtype)
-    cache, step = each * len(conditions), budget.step_bytes(patch.architecture, shape[0] * selection.total, dtype)
-    if (device := budget.cache_device(model, cache, step)) is None:
-        return _dense_run(f"the cached context ({cache / 1e9:.1f} GB) fits neither the card nor RAM")
-    run.cache_device = device
-    if device == model.load_device:
-        run.memory_share += cache / model.model.memory_required(shape)
-        run.reservations = [each] * len(conditions)
-    else:
-        notify(f"The cached context ({cache / 1e9:.1f} GB) is in RAM, as the card is short of memory.")
-    return run
-
-
-def stop_on_nan(step: int, denoised: Tensor) -> None:
-    if not denoised.isfinite().all():
-        raise RuntimeError(
-            f"The model gave NaN or infinite values at step {step + 1}. Likely causes: fp16 or fp8 overflow "
-            "(try bf16), Sage attention, a LoRA that does not fit, a damaged model file, or NaN in the frames."
-        )
-
-
-def outer_sample(
-    patch: Patch,
-    executor: Any,
-    noise: Tensor,
-    latent: Tensor,
-    sampler: Any,
-    sigmas: Tensor,
-    noise_mask: Tensor | None = None,
-    callback: Callback | None = None,
-    *args: Any,
-    **kwargs: Any,
-) -> Tensor:
-    guider = executor.class_obj
-    run = _start(patch, guider, noise.shape, len(sigmas) - 1, noise_mask)
-    if isinstance(run, _SimulatedRun) and noise_mask is not None:
-        noise_mask = noise_mask * run.selected  # nothing predicts the outer tokens, so they must follow the background
-
-    def after_step(step: int, denoised: Tensor, x: Tensor, steps: int) -> None:
-        stop_on_nan(step, denoised)
-        run.step = step + 1
-        if callback is not None:
-            callback(step, denoised, x, steps)
-
-    guider.model_options["transformer_options"][KEY] = run  # these options are the host's copy for this run
-    try:
-        return executor(noise, latent, sampler, sigmas, noise_mask, after_step, *args, **kwargs)
-    finally:
-        run.close()
-
-
-def prepare_sampling(executor: Any, model: Any, shape: torch.Size, conds: Any, **kwargs: Any) -> Any:
-    """The host estimates memory from the latent's area, so give it the area that costs what this run does."""
-    run = kwargs["model_options"]["transformer_options"].get(KEY, Run())
-    prepared = executor(model, [*shape[:-1], math.ceil(shape[-1] * run.memory_share)], conds, **kwargs)
-    run.reserve()
-    return prepared
-
-
-def apply_model(
-    executor: Any, x: Tensor, t: Tensor, concat: Any, text: Any, control: Any, options: dict[str, Any], **kwargs: Any
-) -> Tensor:
-    dit, run = uncompiled(executor.class_obj.diffusion_model), options.get(KEY, Run())
-    if not isinstance(dit.forward_orig, SparseForward):  # some packs swap it for the length of each call
-        notify(OTHER_PACK.format("forward_orig"))
-        return executor(x, t, concat, text, control, options, **kwargs)
-    if patches_blocks(options):
-        run = _dense_run("another patch changes the model's blocks")
-    elif "time_dim_concat" in kwargs or "context_latents" in kwargs:
-        run = _dense_run("the conditioning adds tokens of its own")
-    request = ForwardRequest(dit)
-    model = functools.partial(executor, x, t, concat, text, control, options, yose_request=request, **kwargs)
-    return run.denoise(request, model, options)

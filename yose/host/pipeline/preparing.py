@@ -17,7 +17,7 @@ from ...grid import resize
 from ...limits import check_aspect
 from ...masks.matte import Matte, Spot
 from ...masks.ranges import describe_frames, parse_ranges
-from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask, read_protected
+from ...masks.reading import MaskFrames, MaskSettings, Target, read_mask, read_protected
 from ...pictures.picture import Picture
 from ...plan.grouping import LONGEST
 from ...plan.shapes import find_glitches
@@ -150,12 +150,12 @@ def prepare(
         target = Target(facts.shape, facts.upright_aspect, ranges)
         reading = functools.partial(read_mask, mask, target, masking, protect, progress.tick)
         matte, protected = reading(), read_protected(protect, target) if protect and by_model else None
-    progress.notice(describe(matte))
+    progress.of_mask(matte, still=mask.count == 1)
     with progress.stage("plan"):
         cuts, camera = cuts_and_camera([] if matte.empty else thumbnails, matte, lambda: progress.tick(0))
         cuts, glitches = cuts if scope.find_cuts else [], find_glitches(matte)
     if glitches:
-        progress.notice(
+        progress.warn(
             f"The mask jumps in size at frames {describe_frames(glitches)}, which are filled apart from the rest. "
             "If that is a glitch, correct the mask there."
         )

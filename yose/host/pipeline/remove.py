@@ -3,8 +3,10 @@
 import dataclasses
 import errno
 import shutil
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import comfy.model_management as management
@@ -157,25 +159,44 @@ class Removal:
         self.planner, self.scratch = dataclasses.replace(self.planner, limits=limits), Scratch()
         management.soft_empty_cache()
         windows = self._plan()
-        self.progress.notice(
+        self.progress.warn(
             f"Ran out of memory at frame {window.start // (len(self.fill.footage.facts.fields) or 1)}, so the rest is "
-            f"planned smaller. {describe_plan(windows, len(self.prepared.cuts) + 1)}",
+            f"planned smaller. Close other programs, or lower `working_size`. "
+            f"{describe_plan(windows, len(self.prepared.cuts) + 1)}",
             topic="memory",
         )
         return windows
 
+    def _say_time_left(self, seconds: float) -> None:
+        if seconds:
+            self.progress.notice(f"About {timedelta(seconds=round(seconds))} left.", "left")
+
+    def _report(self, reused: int, matte: Matte) -> None:
+        self.progress.withdraw("left")
+        self.revealing.report_plates()
+        if not self.sampled:
+            self.progress.notice("No model ran, since nothing was left to generate.")
+        if reused:
+            self.progress.notice(f"Reused {reused} finished window{'s' * (reused > 1)}.")
+        if self.job.model_finds_shadows:
+            before, after = (sum(int(s.matte().sum()) for spots in m.spots for s in spots) for m in (self.matte, matte))
+            self.progress.notice(f"The shadows, reflections and light that it erased add {after / before - 1:.0%}.")
+
     def run(self, finished: Callable[[int], None] = lambda frames: None) -> Matte:
         """Gives all that was replaced. Between windows, `finished` is told how many frames will not change again."""
-        windows, reused = self._plan(), 0
+        windows, reused, seconds, work = self._plan(), 0, 0.0, 0
         self.progress.notice(describe_plan(windows, len(self.prepared.cuts) + 1))
         self._check_room()
         advice = "Even the smallest window does not fit, so a lower `working_size` will not help. Free some memory."
         with self.fill.reading() as read, explain_memory(advice):
             while windows:
-                window, failed, self.computed = windows.popleft(), False, False
+                window, failed, self.computed, began = windows.popleft(), False, False, time.monotonic()
                 try:
                     self._add(window, read)
                     reused += not self.computed
+                    if self.computed:
+                        seconds, work = seconds + time.monotonic() - began, work + window.work
+                        self._say_time_left(seconds / work * sum(later.work for later in windows))
                 except Exception as error:
                     if not (failed := out_of_memory(error)):
                         raise
@@ -187,13 +208,7 @@ class Removal:
                         min(later.items[0].frame for later in windows) // (len(self.fill.footage.facts.fields) or 1)
                     )
         reuse.release(self.name)
-        self.revealing.report_plates()
-        if reused:
-            self.progress.notice(f"Reused {reused} finished window{'s' * (reused > 1)}.")
-        matte = self.matte.joined(self.effects)
-        if self.job.model_finds_shadows:
-            before, after = (sum(int(s.matte().sum()) for spots in m.spots for s in spots) for m in (self.matte, matte))
-            self.progress.notice(f"The shadows, reflections and light that it erased add {after / before - 1:.0%}.")
+        self._report(reused, matte := self.matte.joined(self.effects))
         return matte
 
 

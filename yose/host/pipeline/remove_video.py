@@ -59,9 +59,7 @@ def remove_from_video(
     if prepared.matte.empty and _saves_as_it_is(movie):
         return video, fill
     if lost:
-        progress.notice(
-            f"The VIDEO output is an MP4 without {', '.join(lost)}. For a master, wire `fill` to YOSE Save."
-        )
+        progress.warn(f"The VIDEO output is an MP4 without {', '.join(lost)}. For a master, wire `fill` to YOSE Save.")
     if not prepared.matte.empty:
         with writing_early(fill, wanted) as finished:
             Removal(job, fill, prepared, progress).run(finished)

@@ -82,7 +82,7 @@ class Revealing:
         per_frame = len(self.fill.footage.facts.fields) or 1
         if unused := {n // per_frame for n in self.prepared.plates} - {n // per_frame for n in self._plates_used}:
             frames = ", ".join(map(str, sorted(unused)))
-            self.progress.notice(f"The plate for frame {frames} was not used: around the mask it must match its frame.")
+            self.progress.warn(f"The plate for frame {frames} was not used: around the mask it must match its frame.")
 
 
 def painted_copy(fill: Fill, images: Tensor, progress: Progress) -> Tensor:

@@ -1,6 +1,7 @@
 """The step-by-step nodes: one pass at the size given, through the same functions as the whole job."""
 
 import comfy.model_management as management
+import torch
 from comfy.model_patcher import ModelPatcher
 from comfy.sd import VAE
 from torch import Tensor
@@ -12,13 +13,13 @@ from ...limits import check_pass
 from ...masks.embedding import OPAQUE, Masks, embed
 from ...masks.matte import Matte, Spot
 from ...masks.overlay import overlay
-from ...masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
+from ...masks.reading import MaskFrames, MaskSettings, Target, read_mask
 from ...plan.compositing import matte_output, single_window, window_patches
 from ...video.memory import InMemory, clip_shape, unit_floats
 from ..memory import explain_memory
 from ..models.conditioning import KEY, SEED_KEY, Latent
 from ..models.family import Conditioning
-from ..progress import Progress, notify
+from ..progress import Progress
 from ..vae.loading import check_vae
 from .decode import decode_fill
 from .encode import check_inputs, check_negative, encode, fit_reference
@@ -34,23 +35,35 @@ def _masks(images: Tensor, matte: Matte) -> Masks:
     return embed(matte.frames(Spot.painted))
 
 
+def _typical(matte: Matte, *clips: Tensor) -> Tensor:
+    """The middle one of the frames that have the object, from each clip, one above the other."""
+    masked = [index for index, spots in enumerate(matte.spots) if spots] or [0]
+    frames = (unit_floats(clip[masked[len(masked) // 2], ..., :3]).float().cpu() for clip in clips)
+    return torch.cat(list(frames))[None].nan_to_num()
+
+
 def embed_step(
-    images: Tensor, mask: Tensor, settings: MaskSettings, protect: Tensor | None
-) -> tuple[Matte, Tensor, Tensor, float, str]:
-    """The matte, the grown mask, the overlay, the selected share, and a line about them."""
+    images: Tensor, mask: Tensor, settings: MaskSettings, protect: Tensor | None, progress: Progress
+) -> tuple[Matte, Tensor, Tensor, float]:
+    """The matte, the grown mask, the overlay and the selected share."""
     kept = None if protect is None else MaskFrames.of(protect)
     matte = read_mask(MaskFrames.of(mask), Target(clip_shape(images)), settings, kept)
     levels, device = matte.frames(), management.intermediate_device()
     masks = embed(levels if protect is None else matte.frames(Spot.painted))
     share = float(masks.selected.float().mean())
-    notify(text := f"{describe(matte)} {share:.1%} of the tokens are selected.")
-    return matte, levels.eq(OPAQUE).float().to(device), overlay(unit_floats(images), masks).to(device), share, text
+    tinted = overlay(unit_floats(images), masks).to(device)
+    progress.of_mask(matte, still=mask.ndim == 2 or len(mask) == 1)
+    progress.notice(f"{share:.1%} of the tokens are selected.")
+    progress.picture = _typical(matte, tinted)
+    return matte, levels.eq(OPAQUE).float().to(device), tinted, share
 
 
-def prefill_step(images: Tensor, matte: Matte) -> Tensor:
+def prefill_step(images: Tensor, matte: Matte, progress: Progress) -> Tensor:
     masks = _masks(images, matte)
     with explain_memory(ADVICE):
-        return prefill(unit_floats(images), masks, management.get_torch_device()).to(management.intermediate_device())
+        result = prefill(unit_floats(images), masks, management.get_torch_device())
+    progress.picture = _typical(matte, result)
+    return result.to(management.intermediate_device())
 
 
 def encode_step(
@@ -78,20 +91,28 @@ def encode_step(
 
 
 def sample_step(
-    model: ModelPatcher, positive: Conditioning, negative: Conditioning, latent: Latent, settings: SamplerSettings
-) -> tuple[Latent, str]:
-    progress = Progress()
+    model: ModelPatcher,
+    positive: Conditioning,
+    negative: Conditioning,
+    latent: Latent,
+    settings: SamplerSettings,
+    progress: Progress,
+) -> Latent:
     with explain_memory(ADVICE), progress.stage("sample", 1):
         if KEY in latent and not latent[KEY].core.any():
-            progress.notice("The mask is empty: nothing to sample.")
+            progress.warn("The mask is empty: nothing to sample. YOSE Mask Embed says why.")
         else:
             latent = sample(model, positive, negative, latent, settings, progress)
-    return latent, progress.finish()
+    return latent
 
 
-def fusion_step(latent: Latent, vae: VAE, images: Tensor, matte: Matte, grain: float) -> tuple[Tensor, Tensor]:
+def fusion_step(
+    latent: Latent, vae: VAE, images: Tensor, matte: Matte, grain: float, progress: Progress
+) -> tuple[Tensor, Tensor]:
     check_vae(vae)
-    masks, progress, device = _masks(images, matte), Progress(), management.intermediate_device()
+    masks, device = _masks(images, matte), management.intermediate_device()
+    if not matte.empty and KEY in latent and torch.equal(latent["samples"].cpu(), latent[KEY].background.cpu()):
+        raise ValueError("This latent has not been sampled. Put YOSE Sampler between YOSE Encode and this node.")
     result, picture = unit_floats(images).to(device, copy=True), whole(matte.height, matte.width)
     if not matte.empty:
         with explain_memory(ADVICE), progress.stage("decode", 1), InMemory(images).reading() as read:
@@ -99,4 +120,5 @@ def fusion_step(latent: Latent, vae: VAE, images: Tensor, matte: Matte, grain: f
             decode_fill(vae, latent, fill, masks, progress)
             for patch in window_patches(read, matte, single_window(matte), fill, grain, latent.get(SEED_KEY, 0)):
                 patch.over(result[patch.frame], picture)
+    progress.picture = _typical(matte, images, result)
     return result, matte_output(matte, device)

@@ -15,7 +15,7 @@ from ..models.conditioning import KEY, SEED_KEY, Latent, check_conditions
 from ..models.families import family_of
 from ..models.family import Conditioning, Recipe
 from ..patch.patcher import is_simulated, patch_of
-from ..patch.run import stop_on_nan
+from ..patch.wrappers import stop_on_nan
 from ..progress import Progress
 
 
@@ -89,10 +89,15 @@ def sample(
     noise: Tensor | None = None,
 ) -> Latent:
     """All the steps that the latent has not been through yet."""
+    family = family_of(model)
+    for name, conditioning in (("positive", positive), ("negative", negative)):
+        if not all(family.holds_clip(values) for _, values in conditioning):
+            raise ValueError(
+                f"`{name}` does not hold the clip. Connect the `{name}` output of YOSE Encode, and any prompt to that."
+            )
     if patch_of(model) is None:
-        family = family_of(model)
         check_conditions(family, family.hole(simulated=False), [values for _, values in positive])
-        progress.notice("Running dense: the model has not been through YOSE Model Patcher.")
+        progress.warn("Running dense, which is slow. Put YOSE Model Patcher between the loader and this node.")
     recipe, noise = own_recipe(model, settings), first_noise(latent, settings.seed) if noise is None else noise
     steps = range(latent[KEY].done if KEY in latent else 0, len(recipe.sigmas) - 1)
     samples, _ = run_steps(recipe, steps, (positive, negative), latent, noise, settings, progress)

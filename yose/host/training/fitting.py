@@ -67,7 +67,7 @@ def train(training: Training, progress: Progress) -> tuple[DiffSim, list[float]]
     """The trained weights, and each step's loss."""
     model, settings, cutting, checkpoint = training.model, training.settings, training.cutting, training.checkpoint
     check_inputs(model, training.vae, training.positive, None)
-    clips = find_clips(training.folder, cutting.frames, progress.notice, lambda: progress.tick(0))
+    clips = find_clips(training.folder, cutting.frames, progress.warn, lambda: progress.tick(0))
     listing = hashlib.sha256(repr([(clip.name, clip.facts.shape[0]) for clip in clips]).encode()).hexdigest()
     identity = f"seed {settings.seed}, {cutting}, clips {listing[:8]}"
     with explain_memory("Lower `micro_batch`, then `frames`, `width` or `height`."):

@@ -14,7 +14,7 @@ from ...grid import CELL
 from ...masks.embedding import dilate
 from ..memory import out_of_memory
 from ..names import source_name
-from ..progress import notify
+from ..notices import current
 from .decoder import decode_cells
 from .encoder import encode_edits
 from .parity import parity
@@ -28,7 +28,7 @@ def _in_boxes(vae: VAE) -> bool:
     if type(vae.first_stage_model) is not WanVAE:
         return False
     if not (result := parity(vae)).passed:
-        notify(
+        current().warn(
             f"{source_name(vae.patcher)} runs whole, which is slower, because the mask-aware VAE does not match "
             f"this ComfyUI's own ({result}). Update this pack."
         )
