@@ -75,13 +75,13 @@ def _launches() -> None:
     header("On the stand-in card, 17 frames of 832x480, 2 steps", "Launches", "Waits")
     size, frames = STANDARD[1:], torch.full((17, *STANDARD[1:], 3), 0.5)
     with card.plugged_in(computes=False) as meter:
-        dense = seeded_minimax(256, 256)
-        models = {"model": patch_model(dense, seeded_diffsim(architecture_of(dense))), "vae": seeded_vae(8)}
+        dense, vae = seeded_minimax(256, 256), seeded_vae(8)
         grid = [(y, x) for y in (30, 230, 430) for x in (30, 280, 530, 780)]
         for name, corners in (("Warm-up", grid[:1]), ("One speck", grid[5:6]), ("Twelve specks", grid)):
             meter.launches, mask = 0, torch.from_numpy(_squares(size, corners, 4)).float()
             meter.waits.clear()
-            run_node("YOSERemove", **models, images=frames, mask=mask, steps=2, reveal=False)
+            model = patch_model(dense, seeded_diffsim(architecture_of(dense)))
+            run_node("YOSERemove", model=model, vae=vae, images=frames, mask=mask, steps=2, reveal=False)
             if name != "Warm-up":
                 row(name, meter.launches, meter.waits.total())
 

@@ -88,7 +88,7 @@ def test_mask_embed_shows_the_mask_and_the_tokens():
 
 def test_mismatched_inputs_are_errors(mini):
     inputs, shared = encoded(**mini)
-    with pytest.raises(ValueError, match="another model"):
+    with pytest.raises(ValueError, match="output to both"):
         run_node("YOSESampler", model=mini["model"].parent, **inputs)
     with pytest.raises(ValueError, match="YOSE Encode"):
         run_node("YOSESampler", model=mini["model"], **inputs | {"positive": [[torch.zeros(1, 1, 1), {}]]})

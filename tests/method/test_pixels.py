@@ -15,9 +15,10 @@ from yose.fill.colour import cell_colours, match_colour
 from yose.fill.fusion import fuse_latents
 from yose.fill.prefill import prefill
 from yose.grid import enlarge
+from yose.masks.describing import describe, doubts
 from yose.masks.embedding import OPAQUE, dilate, embed
 from yose.masks.ranges import parse_ranges
-from yose.masks.reading import MaskFrames, MaskSettings, Target, describe, read_mask
+from yose.masks.reading import MaskFrames, MaskSettings, Target, read_mask
 from yose.plan.compositing import single_window, window_patches
 from yose.plan.thumbnails import cuts_and_camera, thumbnail
 
@@ -60,7 +61,7 @@ def test_short_gaps_are_bridged_and_longer_ones_are_listed():
     assert (matte.frames() == OPAQUE)[[5, 8, 9]][whole_mask[[5, 8, 9]] > 0].all()
     assert [frame for frame, spots in enumerate(matte.spots) if not spots] == [0, 1, 13, 14, 15, 21, 22, 23]
     assert "gaps at frames 5, 8-9 were bridged" in describe(matte)
-    assert "frames 13-15, 21-23 (counted" in describe(matte)
+    assert "frames 13-15, 21-23 (counted" in doubts(matte, False)[0]
 
 
 def test_no_gap_is_bridged_where_the_object_left_or_another_came_or_frames_excludes_it():
@@ -68,7 +69,7 @@ def test_no_gap_is_bridged_where_the_object_left_or_another_came_or_frames_exclu
     leaves = torch.cat([square(1, 48, 64, 20, left, 12) for left in lefts])
     jumps = torch.cat([square(3, 48, 200, 20, 4, 8), torch.zeros(1, 48, 200), square(3, 48, 200, 20, 150, 8)])
     assert not matte_of(leaves).spots[3]
-    assert "frames" not in describe(matte_of(leaves))
+    assert not doubts(matte_of(leaves), False)
     assert not matte_of(jumps).spots[3]
     still = square(7, 48, 64, 20, 20, 8)
     still[3] = 0

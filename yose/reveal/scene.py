@@ -18,6 +18,7 @@ from .tripod import on_tripod
 
 # Donors are this many frames before and after. They move on with the target, so their grain and motion stay alive.
 OFFSETS = (2, 4, 7, 11, 16, 23, 32, 45, 62, 84)
+SECOND = 3  # frames short of the furthest donor, for one more view: alone, nothing would bear that one out
 HOLE_SIDE = 52  # pixels of the stack across a typical hole
 SURROUND = 8  # of them around it
 WIDER_SIDE = 150  # of them across a hole and its `reach`
@@ -192,10 +193,11 @@ class Scene:
     def views(self, unsettled: Callable[[], Sequence[int]]) -> Iterator[View]:
         """Of the frames before and after, the nearest first, for the targets that are still `unsettled`.
 
-        An offset past the furthest donor takes that one.
+        An offset past the furthest donor takes that one, and the next offset one near it.
         """
         drifts = {way: self.tracker.no_drift() for way in (-1, 1)}
         reached = {way: list(self.own) for way in (-1, 1)}
+        taken: set[tuple[int, int]] = set()
         for offset in OFFSETS:
             targets = unsettled()
             for way in (-1, 1):
@@ -205,7 +207,10 @@ class Scene:
                     frame = self.targets[target]
                     allowed = self.holes[frame].donors
                     donor = min(max(frame + way * offset, allowed[0]), allowed[-1]) - self.frames.start
-                    if donor != before and self._overlaps(target, donor):
+                    if donor == before and abs(donor - own) > 2 * SECOND:
+                        donor -= way * SECOND
+                    if (target, donor) not in taken and donor != own and self._overlaps(target, donor):
+                        taken.add((target, donor))
                         donors[target] = reached[way][target] = donor
                         growth[target] = (donor - own) / (before - own) if before != own else 1.0
                 if donors:  # parallax grows in step with the distance

@@ -12,6 +12,7 @@ from ..boxes import Box
 from .following import Place, follow, has_donors
 from .scene import Scene, Sources
 from .stack import blurred, least
+from .tracking import moved
 
 REACH = 1.5  # times the object's size: how far from it to look
 FAINT, PLAIN = 1.5 / 255, 5 / 255  # a patch is all that differs faintly, if some of it differs plainly
@@ -24,6 +25,7 @@ SHADE = 4  # pixels: half the width of a thin shadow
 PLAIN_GROUND = 0.2  # with more thin dark shapes than this share, the scene has enough else to track
 SPAN, STAYS = 8, 0.55  # over so many frames each way, a patch must be near the same place by the object this often
 LONG_SPAN, LASTS = 32, 0.4  # and over so many, joined to it this often. A thing that rolls by is so only briefly
+PARKED = 0.25  # an object that is off its usual place in fewer of the frames is judged over them all
 WANDER = 5  # pixels: how near
 GAP = 2  # pixels across which a patch still joins the object
 
@@ -104,6 +106,19 @@ def _estimate(scene: Scene) -> tuple[Tensor, Tensor]:
     return torch.stack(estimates), torch.stack(known)
 
 
+def _parked(scene: Scene, hole: Tensor) -> bool:
+    """Whether the object keeps near one place on the background for most of the time."""
+    frames, rows, columns = hole.nonzero().T.float()
+    middles = torch.zeros(len(hole), 3).index_add_(
+        0, frames.long(), torch.stack([columns, rows, torch.ones_like(rows)], 1)
+    )
+    places = middles[:, :2] / middles[:, 2:].clamp_min(1) + torch.tensor([[box.left, box.top] for box in scene.boxes])
+    motions = scene.motions(range(len(hole)), [scene.own[len(hole) // 2]] * len(hole)).cpu()
+    ground = moved(places[..., None, None], motions).flatten(1)
+    away = (ground - ground.median(0).values).norm(dim=1) > middles[:, 2].median().sqrt() / 10
+    return bool(away.float().mean() < PARKED)
+
+
 def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[tuple[int, Box, np.ndarray]]:
     """A frame, a box of it, and which of its pixels go with the objects at `places`."""
     for _, holes in follow(sources.matte, sources.shot, places):
@@ -117,7 +132,7 @@ def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[tuple[in
             scene.hide(doubtful)
         estimate, known = _estimate(scene)
         added = widen(source, estimate, known & inside, hole) & visible
-        added &= _stays(added, hole, known & visible, LONG_SPAN) > LASTS
+        added &= _stays(added, hole, visible, len(hole) if _parked(scene, hole) else LONG_SPAN) > LASTS
         for target, frame in enumerate(scene.targets):
             if added[target].any():
                 box = scene.in_picture(target) & scene.stack.area
