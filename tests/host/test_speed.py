@@ -9,7 +9,7 @@ from devtools.evaluate import psnr
 from devtools.pack import run_node
 from devtools.seeded import seeded_prompt
 from miniature.scenes import with_object
-from support import assert_only_matte_changed, assert_removed, patterned, square
+from support import assert_only_matte_changed, assert_removed, patterned, probe, square
 from yose.dit.bvi import select
 from yose.dit.thinning import thin
 from yose.host.patch import forward
@@ -84,7 +84,10 @@ def test_check_compares_fast_with_dense(mini):
 
 def test_minimax_is_not_sampled_twice_for_guidance(mini, calls):
     run_node("YOSERemove", **mini, **INPUTS | {"images": CLEAN[:1], "mask": MASK[:1]}, cfg=5.0)
-    assert [batch for batch, _ in calls] == [1] * 4
+    shared = {"images": CLEAN[:1], "yose_mask": run_node("YOSEMaskEmbed", images=CLEAN[:1], mask=MASK[:1])[0]}
+    positive, negative, latent, _ = run_node("YOSEEncode", **mini, **shared)
+    probe(mini["model"], positive, negative, latent["samples"], torch.ones(1), latent["noise_mask"], cfg=8.0)
+    assert [batch for batch, _ in calls] == [1] * 5
 
 
 @pytest.mark.parametrize("reveal", [False, True])

@@ -123,6 +123,9 @@ def outer_sample(
     **kwargs: Any,
 ) -> Tensor:
     guider, notices = executor.class_obj, current()
+    sources = {id(condition.get(KEY)) for group in guider.conds.values() for condition in group}
+    if not patch.family.takes_prompt and len(sources) == 1 and hasattr(guider, "cfg"):
+        guider.cfg = 1.0  # under KSampler too: guidance between two equal conditions changes nothing
     with notices.collecting():
         run = _start(patch, guider, noise.shape, len(sigmas) - 1, noise_mask)
     if isinstance(run, SimulatedRun) and noise_mask is not None:

@@ -22,7 +22,7 @@ from ...video.footage import Read
 from ..media.filled_video import temp_folder
 from ..models.conditioning import Latent
 from ..models.family import Conditioning
-from ..patch.other_patches import patched_part
+from ..patch.other_patches import patched_part, patches_blocks
 from ..patch.patcher import patch_of
 from ..progress import Progress
 from ..steps import effects
@@ -65,7 +65,8 @@ class Generation:
 
     def _thinning(self, masks: Masks) -> Thinning | None:
         """A dense model reads every token, so it needs them all at full size."""
-        if self.job.speed != FAST or patch_of(self.job.model) is None or patched_part(self.job.model):
+        model, options = self.job.model, self.job.model.model_options.get("transformer_options", {})
+        if self.job.speed != FAST or patch_of(model) is None or patched_part(model) or patches_blocks(options):
             return None
         down, across = (pixels * self.window.scale for pixels in self.window.sway)
         return thin(masks, (down, across))

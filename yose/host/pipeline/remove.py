@@ -61,7 +61,7 @@ class Removal:
         self.revealed: set[Item] = set()
         self.effects: dict[int, list[Spot]] = defaultdict(list)  # that the model found, by frame
         self.revealing = Revealing(fill, prepared, job.masking.feather, progress, on_top=job.model_finds_shadows)
-        self.scratch = Scratch()
+        self.scratch, self.per_frame = Scratch(), len(fill.footage.facts.fields) or 1  # windows count fields
         self.computed = False  # whether the window in hand took any work
         self.sampled = False  # whether any window so far has been through the model
         self.reference = fit_reference(job.reference_image, *fill.footage.facts.shape[1:])
@@ -115,16 +115,12 @@ class Removal:
         return stored
 
     def _generate(self, window: Window, read: Read, units: float, revealed: RevealedWindow | None) -> None:
-        left, first = (
-            self.revealing.left,
-            None if self.sampled else reuse.start_name(self.latest, window, revealed=revealed),
+        job, left, name = self.job, self.revealing.left, reuse.fingerprint(self.latest, window, self._sampled_as)
+        first = None if self.sampled else reuse.start_name(self.latest, window, revealed=revealed)
+        generation = Generation(
+            job, self.prepared, read, left, window, self.filled, self.reference, self.progress, units
         )
-        pass_ = Generation(
-            self.job, self.prepared, read, left, window, self.filled, self.reference, self.progress, units
-        )
-        stored = self._stored(
-            name := reuse.fingerprint(self.latest, window, self._sampled_as), lambda: pass_.run(self.scratch, first)
-        )
+        stored = self._stored(name, lambda: generation.run(self.scratch, first))
         for frame, spots in stored.effects.items():
             self.effects[frame] += spots
         self.latest, self.sampled = name, True
@@ -154,13 +150,13 @@ class Removal:
         limits = self.planner.limits.below(
             window, shorter=self.progress.current not in ("encode", "decode") or not on_card
         )
-        if limits is None:
+        if limits is None or self.filled.issuperset(window.items):
             raise MemoryError
         self.planner, self.scratch = dataclasses.replace(self.planner, limits=limits), Scratch()
         management.soft_empty_cache()
         windows = self._plan()
         self.progress.warn(
-            f"Ran out of memory at frame {window.start // (len(self.fill.footage.facts.fields) or 1)}, so the rest is "
+            f"Ran out of memory at frame {window.start // self.per_frame}, so the rest is "
             f"planned smaller. Close other programs, or lower `working_size`. "
             f"{describe_plan(windows, len(self.prepared.cuts) + 1)}",
             topic="memory",
@@ -204,9 +200,7 @@ class Removal:
                 if failed:  # only now is the error gone, and with it the failed window's tensors
                     windows = self._make_smaller(window)
                 elif windows:
-                    finished(
-                        min(later.items[0].frame for later in windows) // (len(self.fill.footage.facts.fields) or 1)
-                    )
+                    finished(min(later.items[0].frame for later in windows) // self.per_frame)
         reuse.release(self.name)
         self._report(reused, matte := self.matte.joined(self.effects))
         return matte
