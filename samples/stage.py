@@ -1,6 +1,6 @@
 """Make the sample files: `python samples/stage.py`, with the development environment's Python.
 
-A balloon and a logo are staged on a photograph of a launch pad, by SpaceX, which scikit-image has as public domain.
+A ball and a logo are staged on a photograph of a launch pad, by SpaceX, which scikit-image has as public domain.
 """
 
 import sys
@@ -16,7 +16,7 @@ FRAMES, HEIGHT, WIDTH = 33, 352, 640
 RADIUS = 34
 
 
-def _balloon(frame: int) -> tuple[np.ndarray, np.ndarray]:
+def _ball(frame: int) -> tuple[np.ndarray, np.ndarray]:
     """Its colours and its alpha: a shaded ball with stripes, which drifts across the towers."""
     along = frame / (FRAMES - 1)
     y, x = np.mgrid[:HEIGHT, :WIDTH]
@@ -41,7 +41,7 @@ def main() -> None:
     logo, frames, masks = _logo(), [], []
     plate = skimage.data.rocket()[-HEIGHT:] / 255
     plate += (1 - plate) * 0.85 * logo[..., None]
-    for colours, alpha in map(_balloon, range(FRAMES)):
+    for colours, alpha in map(_ball, range(FRAMES)):
         frames.append(torch.from_numpy(plate + (colours - plate) * alpha[..., None]))
         masks.append(torch.from_numpy((alpha > 0) | (logo > 0)))
     write_clip(HERE / "yose_sample.mp4", frames, pix_fmt="yuv420p", crf=14)

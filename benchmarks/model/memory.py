@@ -32,6 +32,7 @@ KEPT = 1  # GiB of the card that the job does not get
 def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--card", type=float, default=8, help="its memory, in GiB")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--shares", nargs="+", type=float, default=SHARES, help="of the frame, for the mask")
 
 
 def _count(models: dict[str, Any], size: tuple[int, int], share: float, meter: card.Meter) -> list[object]:
@@ -59,5 +60,5 @@ def main(args: argparse.Namespace) -> None:
         dense, vae = seeded_minimax(), seeded_vae()
         models = {"model": patch_model(dense, seeded_diffsim(architecture_of(dense))), "vae": vae}
         for name in args.sizes:
-            for share in SHARES:
+            for share in args.shares:
                 row(name, f"{share:.0%}", *_count(models, SIZES[name], share, meter))

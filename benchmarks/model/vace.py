@@ -77,5 +77,5 @@ def main(args: argparse.Namespace) -> None:
     print(f"\n{TARGETS}")
     header("Model", "Cache at a 5% mask in 16 bits, GB", "With guidance")
     outer = int((~disc_masks(0.05).selected).sum())
-    for name, shape in MODELS.items():
-        row(name, *(cache_bytes(shape, outer, samples, 1, torch.bfloat16) / GB for samples in (1, 2)))
+    for name, model in MODELS.items():
+        row(name, *(cache_bytes(model, outer, samples, 1, torch.bfloat16) / GB for samples in (1, 2)))

@@ -94,12 +94,17 @@ def run_boxes(
     for number, box in enumerate(of_one_size(boxes, picture)):
         batches.setdefault(box.size if box.area <= SMALL * picture.area else number, []).append((number, box))
     for batch in batches.values():
-        xs, caches = zip(*(inputs(box) for _, box in batch), strict=True)
-        cache = [_joined(slot) for slot in zip(*caches, strict=True)]
-        output = layer(_joined(xs), cache)
+        x, cache = _batched([inputs(box) for _, box in batch])  # only `cache` holds the old slots, so they go early
+        output = layer(x, cache)
+        del x
         for row, (number, box) in enumerate(batch):
-            output_row, *cache_row = (x[row : row + 1] if isinstance(x, Tensor) else x for x in (output, *cache))
+            output_row, *cache_row = (y[row : row + 1] if isinstance(y, Tensor) else y for y in (output, *cache))
             yield number, box, output_row, cache_row
+
+
+def _batched(inputs: Sequence[tuple[Tensor, Cache]]) -> tuple[Tensor, Cache]:
+    xs, caches = zip(*inputs, strict=True)
+    return _joined(xs), [_joined(slot) for slot in zip(*caches, strict=True)]
 
 
 def _joined(parts: Sequence[Any]) -> Any:
