@@ -29,6 +29,7 @@ PREPARE = """([settings, files]) => {
     const submit = window.submit ??= app.api.queuePrompt;
     app.api.queuePrompt = (number, data, options) => {
         for (const node of Object.values(data.output)) {
+            delete node.inputs['video-preview'];  // there once a video has loaded, and the host would cache by it
             if (node.class_type === 'CLIPTextEncode')
                 Object.assign(node, {class_type: 'SeededPrompt', inputs: {text: node.inputs.text}});
         }
