@@ -94,7 +94,7 @@ def test_mismatched_inputs_are_errors(mini):
         run_node("YOSESampler", model=mini["model"], **inputs | {"positive": [[torch.zeros(1, 1, 1), {}]]})
     with pytest.raises(ValueError, match="yose_mask"):
         run_node("YOSEPrefill", images=IMAGES[1:], yose_mask=shared["yose_mask"])
-    latent["samples"] = latent["samples"] + 1  # as if sampled
+    inputs["latent"]["samples"] = inputs["latent"]["samples"] + 1  # as if sampled
     with pytest.raises(ValueError, match="another clip or mask"):
         run_node("YOSEBoundaryFusion", latent=inputs["latent"], **encoded(**mini, mask=MASK.flip(2))[1])
 
