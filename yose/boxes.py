@@ -86,7 +86,7 @@ def disjoint(boxes: Iterable[Box]) -> list[Box]:
     """Boxes that do not overlap, such that each given box lies whole in one of them."""
     result: list[Box] = []
     for box in boxes:
-        while hits := [other for other in result if (box & other).area]:
+        while hits := [other for other in result if (box & other).area]:  # each turn takes some out of `result`
             result = [other for other in result if other not in hits]
             box = around([box, *hits])
         result.append(box)

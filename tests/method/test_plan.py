@@ -1,5 +1,8 @@
+import contextlib
 import itertools
 import math
+import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,8 +13,9 @@ from hypothesis import strategies as st
 from miniature.scenes import scene
 from yose.boxes import Box, disjoint, whole
 from yose.masks.matte import Matte, find_spots
+from yose.masks.ranges import parse_ranges
 from yose.plan.planner import Limits, Planner
-from yose.plan.regions import SMALLEST_AREA, working_area
+from yose.plan.regions import SMALLEST_AREA, Regions, working_area
 from yose.plan.shapes import cut_up, find_glitches
 from yose.plan.thumbnails import cuts_and_camera, thumbnail
 
@@ -52,23 +56,81 @@ def jobs(draw):
     )
 
 
+@contextlib.contextmanager
+def at_most(tries):
+    """Fail, where planning would go on for ever, once it has tried so many regions."""
+    count, around = itertools.count(), Regions.around
+
+    def counted(regions, content):
+        assert next(count) < tries, "planning does not end"
+        return around(regions, content)
+
+    with mock.patch.object(Regions, "around", counted):
+        yield
+
+
+def assert_covered(windows, boxes):
+    """Every box is filled once, by a window that holds all of it."""
+    every = [(t, index) for t, frame_boxes in enumerate(boxes) for index in range(len(frame_boxes))]
+    assert sorted(item for window in windows for item in window.items) == every
+    for window in windows:
+        for t, index in window.items:
+            assert window.start <= t < window.stop
+            assert boxes[t][index] & window.region == boxes[t][index]
+
+
+def any_job(rng):
+    """Boxes of any shape, in a frame of any size, under any limits that a job or a lack of memory can set."""
+    frame = whole(*rng.choice([(1080, 1920), (2160, 3840), (rng.randint(1, 8192), rng.randint(1, 8192))]))
+    boxes = [[] for _ in range(rng.randint(1, 24))]
+    for _ in range(rng.randint(1, 3)):
+        size = [rng.randint(1, max(side // rng.choice([1, 1, 4, 20]), 1)) for side in frame.size]
+        box = whole(*size).moved(*(rng.randint(0, side - own) for side, own in zip(frame.size, size, strict=True)))
+        for own in boxes:
+            box = box.moved(rng.randint(-9, 9), rng.choice([0, 20, rng.randint(-200, 200)]))
+            own += [box & frame] if (box & frame).area else []
+    area = rng.choice([working_area(rng.choice([480, 720, rng.randint(64, 1080)])), rng.randint(64 * 64, 10**6)])
+    limits = Limits(area, rng.choice([81, 41, 21, 17]), rng.choice([SMALLEST_AREA, area]))
+    camera = np.array([[rng.uniform(-40, 40), rng.uniform(-300, 300)] for _ in boxes]) * rng.randint(0, 1)
+    cuts = [t for t in range(1, len(boxes)) if rng.random() < 0.03]
+    return Planner([disjoint(own) for own in boxes], frame, cuts, limits, camera)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_planning_ends_and_covers_every_masked_pixel(seed):
+    rng = random.Random(seed)
+    for _ in range(300):
+        planner = any_job(rng)
+        with at_most(200_000):
+            assert_covered(windows := planner.plan(), planner.boxes)
+            for window in windows:
+                left = [item for item in window.items if rng.random() < 0.5]
+                assert sorted(item for part in planner.narrowed(window, left) for item in part.items) == left
+
+
+def test_a_wide_mask_gets_a_plan_when_the_model_looks_for_shadows():
+    masks = np.zeros((5, 1080, 1920), bool)
+    for t, mask in enumerate(masks):
+        mask[510:742, 342 + 20 * t :][:, :1538] = True
+    matte = cut_up(Matte(1080, 1920, [find_spots(mask, None, 6, 8) for mask in masks], [0.17] * 5), AREA.area)
+    boxes = [[spot.box for spot in spots] for spots in matte.spots]
+    with at_most(200_000):
+        assert_covered(plan(boxes, whole(1080, 1920), [], Limits(AREA.area, least=AREA.area)), boxes)
+
+
 @settings(max_examples=300)
 @given(jobs())
 def test_every_plan_is_sound(job):
     boxes, frame, cuts, limits = job
     area = limits.area
     windows, scales = plan(*job), {}
-    every = [(t, index) for t, frame_boxes in enumerate(boxes) for index in range(len(frame_boxes))]
-    assert sorted(item for window in windows for item in window.items) == every
+    assert_covered(windows, boxes)
     assert [window.items[0].frame for window in windows] == sorted(window.items[0].frame for window in windows)
     for window in windows:
         assert window.items
         assert 0 <= window.start < window.stop <= min(len(boxes), window.start + limits.frames)
         assert not any(window.start < cut < window.stop for cut in cuts)
         assert window.region & frame == window.region
-        assert all(
-            window.start <= t < window.stop and boxes[t][i] & window.region == boxes[t][i] for t, i in window.items
-        )
         assert math.prod(window.size) <= area + 17 * sum(window.size)  # sides are rounded up to 16
         assert max(window.size) <= 4096
         assert window.region.area >= 0.99 * min(SMALLEST_AREA, area / 1.05, frame.area) or max(window.size) > 4000
@@ -221,3 +283,12 @@ def test_a_smaller_plan_fills_exactly_what_is_left(job, share, shorter):
             item for w in windows[done:] for item in w.items
         )
         assert smaller.frames < failed.stop - failed.start or smaller.area < math.prod(failed.size)
+
+
+def test_frames_of_any_length_is_read_at_once():
+    """A pattern that backtracks over these spaces would take hours."""
+    spaces = " " * 100_000
+    assert parse_ranges(f"{spaces}3{spaces}-{spaces}5{spaces}", 9) == [range(3, 6)]
+    assert parse_ranges("0-," * 20_000, 250_000) == [range(250_000)]
+    with pytest.raises(ValueError, match="cannot hold 'x'"):
+        parse_ranges(f"{spaces}x", 9)

@@ -148,7 +148,7 @@ def grow_disc(mask: np.ndarray, radius: int) -> np.ndarray:
     """
     grown, row, reach = np.zeros_like(mask), mask, 0
     for dy in range(min(radius, len(mask) - 1), -1, -1):
-        while reach < math.isqrt(radius**2 - dy**2):
+        for _ in range(math.isqrt(radius**2 - dy**2) - reach):
             row, reach = _widen(row), reach + 1
         grown[dy:] |= row[: len(mask) - dy]
         grown[: len(mask) - dy] |= row[dy:]

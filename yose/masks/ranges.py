@@ -4,8 +4,8 @@ import bisect
 import re
 from collections.abc import Callable, Iterable
 
-PLACE = r"\d{1,9}(?::\d{1,2}){0,2}(?:\.\d{1,6})?"
-PART = re.compile(rf"\s*({PLACE})?\s*(?:([-\u2013\u2014])\s*({PLACE})?)?\s*")
+PLACE = re.compile(r"\d{1,9}(?::\d{1,2}){0,2}(?:\.\d{1,6})?")
+DASH = re.compile("[-\u2013\u2014]")
 
 
 def parse_ranges(text: str, count: int, seconds: Callable[[int], float] | None = None) -> list[range]:
@@ -23,30 +23,31 @@ def parse_ranges(text: str, count: int, seconds: Callable[[int], float] | None =
         return bisect.bisect_right(range(count + 1), time + 1e-6, key=seconds) - 1
 
     spans = []
-    for part in filter(str.strip, re.split("[,;]", text)):
-        match = PART.fullmatch(part)
-        if not match or not (match[1] or match[3]):
-            raise ValueError(
-                f"`frames` is a list such as '120-200, 340-', counted from 0. It cannot hold {part.strip()!r}."
-            )
-        first = frame(match[1] or "0")
-        last = (frame(match[3]) if match[3] else count - 1) if match[2] else first
+    for part in filter(None, map(str.strip, re.split("[,;]", text))):
+        ends = [end.strip() for end in DASH.split(part)]
+        if len(ends) > 2 or not any(ends) or not all(PLACE.fullmatch(end) for end in ends if end):
+            raise ValueError(f"`frames` is a list such as '120-200, 340-', counted from 0. It cannot hold {part!r}.")
+        first, last = frame(ends[0] or "0"), frame(ends[-1]) if ends[-1] else count - 1
         if first >= count:
-            raise ValueError(f"`frames` has {part.strip()}, but the clip's frames are 0 to {count - 1}.")
+            raise ValueError(f"`frames` has {part}, but the clip's frames are 0 to {count - 1}.")
         if last < first:
-            raise ValueError(f"`frames` has {part.strip()}, which ends before it starts.")
+            raise ValueError(f"`frames` has {part}, which ends before it starts.")
         spans.append(range(first, min(last + 1, count)))
-    return runs(frame for span in spans for frame in span) or [range(count)]
+    return _merged(spans) or [range(count)]
+
+
+def _merged(spans: Iterable[range]) -> list[range]:
+    result: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if result and result[-1].stop >= span.start:
+            result[-1] = range(result[-1].start, max(result[-1].stop, span.stop))
+        else:
+            result.append(span)
+    return result
 
 
 def runs(frames: Iterable[int]) -> list[range]:
-    result: list[range] = []
-    for frame in sorted(set(frames)):
-        if result and result[-1].stop == frame:
-            result[-1] = range(result[-1].start, frame + 1)
-        else:
-            result.append(range(frame, frame + 1))
-    return result
+    return _merged(range(frame, frame + 1) for frame in frames)
 
 
 def describe_frames(frames: Iterable[int], most: int = 20) -> str:

@@ -1,6 +1,7 @@
 """Turn where the objects are into windows."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -11,10 +12,9 @@ import numpy as np
 from ..boxes import Box, around
 from ..grid import STRIDE
 from .grouping import LONGEST, OVERLAP, SHORTEST, Group, Grouping
-from .regions import SMALLEST_AREA, Regions
+from .regions import SMALLEST_AREA, Regions, scales
 from .windows import Item, Window
 
-SCALE_STEP = 0.95
 SMALLER = 0.6  # of the area, each time that memory runs out
 LEAST_AREA = 64 * 64
 
@@ -54,19 +54,26 @@ class Planner:
 
         One that moves clear of it sooner can change window at once, since the background is then in view.
         """
-        regions, frames = Regions(self.picture, self.limits.area, 1.0, self.limits.least), {f for f, _ in items}
-        small: set[Box] = set()
-        for frame, spot in items:
-            if (box := self.boxes[frame][spot]) in small:
-                continue
-            if regions.around(box.grown(max(box.size)) & self.picture):
-                small.add(box)
-                continue
-            soon = (later for later in range(frame, frame + SHORTEST - OVERLAP) if later in frames)
-            path = around(other for later in soon for other in self.boxes[later] if (other & box).area)
-            while regions.around(path) is None:
-                regions = dataclasses.replace(regions, scale=regions.scale * SCALE_STEP)
-        return regions
+        frames = {frame for frame, _ in items}
+
+        @functools.cache
+        def path(item: Item) -> Box:
+            box = self.boxes[item.frame][item.spot]
+            soon = (later for later in range(item.frame, item.frame + SHORTEST - OVERLAP) if later in frames)
+            return around(other for later in soon for other in self.boxes[later] if (other & box).area)
+
+        def holds_all(regions: Regions) -> bool:
+            self.tick(0)
+            region = functools.cache(regions.around)
+            boxes = ((item, self.boxes[item.frame][item.spot]) for item in items)
+            return all(
+                region(box) and (region(box.grown(max(box.size)) & self.picture) or region(path(item)))
+                for item, box in boxes
+            )
+
+        # Every box is tried at every scale. Regions are rounded to tokens and have a margin in the model's pixels, so
+        # a box that fits at one scale may not fit at a smaller one.
+        return next(filter(holds_all, scales(self.picture, self.limits.area, self.limits.least)))
 
     def _sway(self, group: Group, frames: range) -> tuple[int, int]:
         """The background behind an object is in view once the camera has moved by the object's size."""
@@ -83,8 +90,9 @@ class Planner:
         for group in grouping.groups(items):
             frames = grouping.frames(group.items[0].frame, group.items[-1].frame)
             down, across = sway = self._sway(group, frames)
-            while not (region := regions.around(group.content.grown(down, across) & self.picture)):
-                down, across = down // 2, across // 2
+            # As much of the sway as fits. The last try has none of it, and a group's content always has a region.
+            tries = (group.content.grown(down >> n, across >> n) for n in range(max(sway).bit_length() + 1))
+            region = next(filter(None, (regions.around(box & self.picture) for box in tries)))
             sound = group.items[0].frame not in self.glitches
             glitches = tuple(frame for frame in frames if sound and frame in self.glitches)
             windows.append(Window(frames.start, frames.stop, region, regions.scale, tuple(group.items), sway, glitches))

@@ -1,6 +1,7 @@
 """The part of the frame that the model sees around some objects."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..boxes import Box
@@ -12,6 +13,7 @@ SMALLEST_AREA = math.prod(TRAINED_SIZE)
 MARGIN = 32  # pixels of background around the boxes, at the least
 THINNEST = 2.5  # the most that a region is wider than tall, or the reverse, where the frame allows
 SLACK = 1.05  # so that sizes such as 1296x720 count as 720p
+SCALE_STEP = 0.95
 
 
 def working_area(size: int) -> int:
@@ -57,3 +59,10 @@ class Regions:
         top, bottom = _span(need.top, need.bottom, height, picture.height)
         left, right = _span(need.left, need.right, width, picture.width)
         return Box(top, left, bottom, right)
+
+
+def scales(picture: Box, area: int, least: int) -> Iterator[Regions]:
+    """From full size down to a scale at which the whole picture is one region, and so holds any box."""
+    whole = min(math.sqrt(min(least, area / SLACK) / picture.area), PASS_SIDE / max(picture.size), 1)
+    steps = math.floor(math.log(whole, SCALE_STEP)) + 1
+    return (Regions(picture, area, SCALE_STEP**step, least) for step in range(steps + 1))

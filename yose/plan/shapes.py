@@ -21,10 +21,11 @@ PIECE = 1 / 4  # of the side of the largest region. A thin thing is nowhere as t
 
 def find_glitches(matte: Matte) -> list[int]:
     """The frames in which the mask suddenly spans most of the picture, as when a tracker fails."""
-    areas = np.array([sum(spot.box.area for spot in spots) for spots in matte.spots])
-    sizes = np.stack([areas, matte.coverage])
+    masked = np.array([frame for frame, spots in enumerate(matte.spots) if spots], int)  # beginning is not a jump
+    areas = np.array([sum(spot.box.area for spot in matte.spots[frame]) for frame in masked])
+    sizes = np.stack([areas, np.take(matte.coverage, masked)])
     usual = ndimage.median_filter(sizes, (1, 2 * LONGEST_GLITCH + 1), mode="mirror")
-    return np.flatnonzero((sizes > JUMP * usual).any(0) & (areas > LARGE * matte.height * matte.width)).tolist()
+    return masked[(sizes > JUMP * usual).any(0) & (areas > LARGE * matte.height * matte.width)].tolist()
 
 
 def _pieces(spot: Spot, side: int) -> list[Spot]:

@@ -1,6 +1,7 @@
 """What a thumbnail of each frame tells, with the masked objects left out: hard cuts, and the camera's motion."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ SMALLEST_CHANGE = 0.04  # mean absolute, in 0..1
 STANDS_OUT = 2.5  # times the change that motion makes nearby
 LONE_CHANGE = 0.15  # when there are too few frames to compare with
 NEARBY = 5  # frames
+REPEATED = 0.005  # the change that compression alone makes
+LONGEST_REPEAT = 5  # frames, as in animation on sixes. A picture that stays longer is a still shot
 LEAST_VISIBLE = 0.05  # of the frame
 STIFFNESS = 0.01  # a plain picture's noise moves nothing
 
@@ -52,13 +55,23 @@ def _shift(earlier: np.ndarray, later: np.ndarray, visible: np.ndarray) -> np.nd
     return np.linalg.solve(slopes @ slopes.T + STIFFNESS * np.eye(2), slopes @ change)
 
 
+def _without_repeats(changes: list[float]) -> list[int]:
+    """The indices of the changes, less those of frames that only repeat a picture briefly, as animation's do."""
+    kept: list[int] = []
+    for repeats, group in itertools.groupby(range(len(changes)), lambda index: changes[index] < REPEATED):
+        indices = list(group)
+        kept += [] if repeats and len(indices) <= LONGEST_REPEAT else indices
+    return kept
+
+
 def _cuts(changes: list[float]) -> list[int]:
-    cuts = []
-    for index, change in enumerate(changes):
-        others = np.sort(changes[max(index - NEARBY, 0) : index] + changes[index + 1 : index + 1 + NEARBY])
-        # The second largest, since the largest may be another cut and the median may be a repeated frame.
+    cuts, indices = [], _without_repeats(changes)
+    changes = [changes[index] for index in indices]
+    for place, change in enumerate(changes):
+        others = np.sort(changes[max(place - NEARBY, 0) : place] + changes[place + 1 : place + 1 + NEARBY])
+        # The second largest, since the largest may be another cut.
         if change > (max(SMALLEST_CHANGE, STANDS_OUT * others[-2]) if len(others) > 2 else LONE_CHANGE):
-            cuts.append(index + 1)
+            cuts.append(indices[place] + 1)
     return cuts
 
 
