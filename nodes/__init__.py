@@ -4,7 +4,7 @@ from pathlib import Path
 
 from comfy_api.latest import ComfyExtension, io
 
-from ..yose.host.folders import offer_samples
+from ..yose.host.folders import offer_samples, sweep_drafts
 from ..yose.host.patch.patcher import register_folder
 from .apply_svor import ApplySVOR
 from .check import Check
@@ -30,6 +30,7 @@ from .train import Train
 class YoseExtension(ComfyExtension):
     async def on_load(self) -> None:
         register_folder()
+        sweep_drafts()
         offer_samples(Path(__file__).parent.parent / "samples")
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:

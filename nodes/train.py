@@ -6,7 +6,7 @@ from ..yose.dit.diffsim import FORMS
 from ..yose.host.folders import folder_fingerprint, input_folder
 from ..yose.host.progress import Progress
 from ..yose.host.training.fitting import Training
-from ..yose.host.training.folders import files_lost, train_and_save
+from ..yose.host.training.folders import train_and_save, trained_files
 from ..yose.training.examples import ExampleSettings
 from ..yose.training.loop import TrainingSettings
 from .inputs import CATEGORY, VAE, extra, take
@@ -92,7 +92,7 @@ class Train(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, folder: str | None = None, filename_prefix: str | None = None, **inputs: Any) -> Any:
-        return folder and folder_fingerprint(folder), files_lost(filename_prefix)
+        return folder and folder_fingerprint(folder), trained_files.fingerprint(filename_prefix)
 
     @classmethod
     def execute(cls, folder: str, filename_prefix: str, **inputs: Any) -> io.NodeOutput:

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from devtools.host import import_host
 
-pytest.register_assert_rewrite("media", "support")
+pytest.register_assert_rewrite("cases", "media", "support")
 import_host()
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers, and the servers that they start, share the cores
     torch.set_num_threads(max((os.cpu_count() or 2) // 2, 1))

@@ -1,9 +1,11 @@
 """Make files and read them back with the ffmpeg program, which is neither PyAV nor PyAV's FFmpeg."""
 
 import json
+import math
 import os
 import shlex
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from comfy_api.latest import InputImpl
 
 from devtools.pack import run_node
 from yose.boxes import Box
-from yose.host.media.filled_video import temp_folder
+from yose.host.folders import temp_folder
 from yose.host.media.sources import fill_of
 from yose.pictures.patch import Patch
 from yose.video.fill import StoredWindow
@@ -42,6 +44,20 @@ def encode(images, arguments, path, rate=24):
     form, size = "rgba64le" if images.shape[3] == 4 else "rgb48le", f"{images.shape[2]}x{images.shape[1]}"
     data = (images * 65535).round().numpy().astype("<u2").tobytes()
     return ffmpeg(f"-f rawvideo -pix_fmt {form} -s {size} -r {rate} -i - {arguments}", path, data)
+
+
+def set_matrix(path, a, b, c, d):
+    """How a player turns and mirrors the first track of an MP4 or MOV, which no one option of every FFmpeg sets."""
+    data = bytearray(path.read_bytes())
+    start = data.index(b"tkhd", data.rindex(b"moov")) + 44
+    struct.pack_into(">5i", data, start, *(65536 * value for value in (a, b, 0, c, d)))
+    path.write_bytes(data)
+    return path
+
+
+def rotate(path, degrees):
+    cosine, sine = round(math.cos(math.radians(degrees))), round(math.sin(math.radians(degrees)))
+    return set_matrix(path, cosine, -sine, sine, cosine)
 
 
 def load(path, **trim):

@@ -44,7 +44,8 @@ function clear(node) {
     const key = node.graph.isRootGraph ? node.id : `${node.graph.id}:${node.id}`;
     delete app.nodeOutputs[key];
     delete app.nodePreviewImages[key];
-    node.imgs = node.images = node.preview = undefined;
+    // Newer editors keep the last preview out of reach. They draw it again unless `node.preview` says that it was drawn.
+    node.imgs = node.images = undefined;
     removeWidget(node, PICTURE);
     removeWidget(node, "video-preview");
     node.videoContainer = undefined;

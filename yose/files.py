@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,31 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+RENAME_PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 1, 2)  # seconds between tries
+
+
+class Unnamed(OSError):
+    """A finished file could not be given its name. It has been left where it is."""
+
+    def __init__(self, kept: Path, name: str, cause: OSError) -> None:
+        super().__init__(
+            f"{name} is finished, but could not be given its name ({cause.strerror or cause}). "
+            f"It is kept as {kept}: rename it before you restart ComfyUI."
+        )
+        self.kept = kept
+
+
+def rename(finished: Path, path: Path) -> None:
+    for pause in (*RENAME_PAUSES, None):
+        try:
+            finished.replace(path)
+            return
+        except OSError as error:
+            # On Windows, a virus scanner holds each new file for a moment.
+            if pause is None or not isinstance(error, PermissionError):
+                raise Unnamed(finished, path.name, error) from error
+            time.sleep(pause)
+
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -20,9 +46,24 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield scratch
-        scratch.replace(path)
-    finally:
+    except BaseException:
         shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink(missing_ok=True)
+        raise
+    rename(scratch, path)
+
+
+def move(finished: Path, path: Path) -> None:
+    """Rename a file or a folder. If it is on another disk or stays held, a whole copy of it gets the name instead."""
+    with contextlib.suppress(Unnamed):
+        rename(finished, path)
+        return
+    try:
+        with atomic(path) as scratch:
+            (shutil.copytree if finished.is_dir() else shutil.copyfile)(finished, scratch)
+    except Unnamed:
+        raise
+    except OSError as error:
+        raise Unnamed(finished, path.name, error) from error
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

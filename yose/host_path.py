@@ -9,7 +9,7 @@ TORCH_ATTENTION = "--use-pytorch-cross-attention"  # the host's default on a GPU
 
 
 def add_host(folder: Path, flags: Sequence[str]) -> None:
-    """ForwardRequest with the host's command-line `flags` before importing `yose.host`, which picks the device."""
+    """Call it with the host's command-line `flags` before importing `yose.host`, which picks the device."""
     if not (folder / "comfy").is_dir():
         raise FileNotFoundError(f"{folder} holds no ComfyUI (no `comfy` folder).")
     sys.path.insert(0, str(folder))

@@ -14,7 +14,7 @@ class LoadSequence(io.ComfyNode):
             node_id="YOSELoadSequence",
             display_name="YOSE Load Image Sequence",
             category=CATEGORY,
-            description="Streams a folder of PNG, TIFF or EXR frames as a video, at their full depth.",
+            description="Streams a folder of PNG, TIFF, EXR, DPX or JPEG frames as a video, at their full depth.",
             inputs=[
                 io.String.Input(
                     "folder", default="frames", tooltip="A folder under input/, with one numbered sequence."

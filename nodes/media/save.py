@@ -1,8 +1,10 @@
+from typing import Any
+
 from comfy_api.latest import io
 
 from ...yose.delivery.content import CONTENTS
 from ...yose.delivery.deliver import FORMATS
-from ...yose.host.media.save import prefix_fault, save
+from ...yose.host.media.save import prefix_fault, save, saved_files
 from ...yose.host.progress import Progress
 from ...yose.video.fill import Fill
 from ..inputs import CATEGORY, YoseFill, extra
@@ -29,7 +31,11 @@ class Save(io.ComfyNode):
                     options=list(FORMATS),
                     tooltip="like the source keeps container, codec, tags and tracks. What is lost is named.",
                 ),
-                io.String.Input("filename_prefix", default="video/YOSE", tooltip="Under output/. A number is added."),
+                io.String.Input(
+                    "filename_prefix",
+                    default="video/YOSE",
+                    tooltip="Under output/, with a number added. %date:yyyy-MM-dd% is today.",
+                ),
                 io.Int.Input(
                     "quality",
                     default=-1,
@@ -42,6 +48,7 @@ class Save(io.ComfyNode):
                 ),
             ],
             outputs=[],
+            hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
@@ -49,5 +56,10 @@ class Save(io.ComfyNode):
         return prefix_fault(filename_prefix) or True
 
     @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> int:
+        return saved_files.fingerprint(cls.hidden.unique_id)
+
+    @classmethod
     def execute(cls, fill: Fill, content: str, format: str, filename_prefix: str, quality: int = -1) -> io.NodeOutput:
-        return io.NodeOutput(ui=save(fill, content, format, filename_prefix, quality, Progress()))
+        shown = save(fill, (content, format, quality), filename_prefix, cls.hidden.unique_id, Progress())
+        return io.NodeOutput(ui=shown)

@@ -22,6 +22,7 @@ from media import (
     painted,
     pixels,
     probe,
+    rotate,
     samples,
     save,
     times,
@@ -291,11 +292,7 @@ def test_an_empty_mask_still_saves(name, arguments, no_model, tmp_path):
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_a_rotated_clip_plays_upright_on_any_pyav(degrees, can_rotate, tmp_path, monkeypatch):
     monkeypatch.setattr(movie, "CAN_ROTATE", can_rotate)
-    source = ffmpeg(
-        f"-i {ffmpeg(f'{V} {X264}', tmp_path / 'v.mp4')} -c copy -metadata:s:v rotate={degrees}", tmp_path / "r.mp4"
-    )
-    if not probe(source)["video"][0].get("side_data_list"):  # newer programs have another option
-        ffmpeg(f"-display_rotation {degrees} -i {tmp_path / 'v.mp4'} -c copy", source)
+    source = rotate(ffmpeg(f"{V} {X264}", tmp_path / "r.mp4"), degrees)
     for result in both_ways(source, tmp_path):
         assert_painted(result, source)
         assert bool(probe(result)["video"][0].get("side_data_list")) == can_rotate

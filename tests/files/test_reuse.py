@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import shutil
+from pathlib import Path
 
 import comfy.model_management as management
 import comfy.utils
@@ -16,7 +17,7 @@ from devtools.evaluate import load_miniature
 from devtools.pack import run_node
 from miniature.scenes import scene, with_object
 from support import square
-from yose.host.media.filled_video import temp_folder
+from yose.host.folders import temp_folder
 from yose.host.patch.patcher import patch_model
 from yose.host.pipeline import generating, reuse
 from yose.video import fill
@@ -60,7 +61,7 @@ def passes(monkeypatch):
 
 def files():
     gc.collect()
-    return sorted(path.suffix for path in temp_folder().glob("*"))
+    return sorted(path.suffix for path in temp_folder().rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize("error", [management.InterruptProcessingException, ZeroDivisionError])
@@ -145,9 +146,9 @@ def test_files_last_exactly_as_long_as_something_refers_to_them(inputs, passes, 
     assert (video.get_dimensions(), video.get_frame_count(), video.get_frame_rate()) == ((48, 32), 385, 24)
     assert files() == [".fill"]  # an unused VIDEO costs no encode
     trimmed = video.as_trimmed(0, 1)
-    del video
-    assert files() == [".fill", ".mp4"]
-    del kept
+    del video, kept
+    assert files() == [".fill"]
+    assert Path(trimmed.get_stream_source()).exists()
     assert len(trimmed.get_components().images) == 24
     del trimmed
     assert files() == []

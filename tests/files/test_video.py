@@ -10,11 +10,15 @@ from comfy_api.latest import InputImpl, Types
 
 from devtools.clips import write_clip
 from devtools.pack import run_node
+from media import pixels, rotate
 from miniature.scenes import scene, with_object
 from support import assert_removed, patterned, square
 from yose.boxes import Box
+from yose.delivery.movie import CAN_ROTATE
+from yose.pictures.filters import Filters
 from yose.pictures.picture import Picture
 from yose.training.examples import ExampleSettings, stretches
+from yose.video.container import PYAV
 from yose.video.file import VideoFile
 from yose.video.footage import HELD_FRAMES, Cursor
 
@@ -35,13 +39,12 @@ def make(
         video.codec_context.time_base = Fraction(1, 24 if times is None else 1000)
         for tag, value in zip(TAGS, tags, strict=False):
             setattr(video.codec_context, tag, value)
-        if rotation:
-            video.set_display_rotation(rotation)
         audio = sound and container.add_stream(sound, 48000, layout="stereo")
         for index, rgb in enumerate(stored):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24")
             if tags:
-                frame = frame.reformat(format=pix_fmt, dst_colorspace=tags[0], dst_color_range=tags[1])
+                frame = Filters([f"scale=out_color_matrix={tags[0]}:out_range={tags[1]}", f"format={pix_fmt}"])(frame)
+                frame.time_base = video.codec_context.time_base
             frame.pts = index if times is None else times[index]
             container.mux(video.encode(frame))
         container.mux(video.encode(None))
@@ -50,7 +53,7 @@ def make(
             frame = av.AudioFrame.from_ndarray(np.stack([wave, -wave]) / 2, "fltp", "stereo")
             frame.sample_rate, frame.pts = 48000, 0
             container.mux([*audio.encode(frame), *audio.encode(None)])
-    return InputImpl.VideoFromFile(str(path))
+    return InputImpl.VideoFromFile(str(rotate(path, rotation) if rotation else path))
 
 
 @pytest.fixture
@@ -67,17 +70,12 @@ def remove(mini, tmp_path):
 
 
 def facts(video):
+    """Before PyAV 18, a rotated clip comes out upright."""
     frames = list(VideoFile(video.get_stream_source()).frames())
-    first = frames[0]
-    tags = [getattr(first, tag) for tag in TAGS]
-    return (
-        [round(frame.time, 4) for frame in frames],
-        first.width,
-        first.height,
-        first.format.name,
-        first.rotation,
-        tags,
-    )
+    with av.open(video.get_stream_source()) as container:
+        tags = [getattr(container.streams.video[0].codec_context, tag) for tag in TAGS]
+    stored = (frames[0].width, frames[0].height, frames[0].rotation) if CAN_ROTATE else Picture(frames[0]).box
+    return [round(frame.time, 4) for frame in frames], stored, frames[0].format.name, tags
 
 
 def assert_clean(result, frames=slice(None)):
@@ -139,15 +137,21 @@ def test_frames_read_as_the_host_reads_them(tmp_path):
     for index, tags in enumerate([(1, 1), (5, 2), (9, 1), ()]):
         source = make(tmp_path / f"{index}.mp4", scene(4, 1, 64, 96), pix_fmt="yuv444p", tags=tags)
         ours = Picture(next(VideoFile(source.get_stream_source()).frames())).read(Box(0, 0, 64, 96))
-        assert (ours.clamp(0, 1) - source.get_components().images[0]).abs().max() < 1.5 / 255
+        # With PyAV 16 the host takes no notice of the tags.
+        theirs = source.get_components().images if PYAV > 16 else pixels(source.get_stream_source())
+        assert (ours.clamp(0, 1) - theirs[0]).abs().max() < 1.5 / 255
 
 
-def test_a_mask_video_is_matched_by_frame_index(remove, tmp_path):
+def test_a_mask_video_is_matched_by_frame_index(mini, tmp_path):
     source = InputImpl.VideoFromFile(str(write_clip(tmp_path / "source.mp4", IMAGES, Fraction(24000, 1001))))
-    expected = remove(source).get_components().images
-    for rate, frames in ((Fraction(23976, 1000), MASK), (60, MASK[..., None] * torch.tensor([1, 0, 0]))):
-        mask = InputImpl.VideoFromFile(str(write_clip(tmp_path / "mask.mp4", frames, rate)))
-        assert torch.equal(remove(source, mask_video=mask).get_components().images, expected)
+
+    def frames(**mask):  # not a saved file's, since x264 does not always give the same bytes
+        return run_node("YOSERemoveVideo", **mini, video=source, steps=2, **mask)[0].get_components().images
+
+    expected = frames(mask=MASK)
+    for rate, images in ((Fraction(23976, 1000), MASK), (60, MASK[..., None] * torch.tensor([1, 0, 0]))):
+        mask = InputImpl.VideoFromFile(str(write_clip(tmp_path / "mask.mp4", images, rate)))
+        assert torch.equal(frames(mask_video=mask), expected)
 
 
 def test_a_trimmed_video_is_processed_as_trimmed(remove, tmp_path):
@@ -186,7 +190,7 @@ def test_a_trim_and_a_training_example_seek(name, tmp_path, monkeypatch):
     every, decoded, decode = np.stack(list(VideoFile(str(path)).rgb())), [], VideoFile._decode
     monkeypatch.setattr(VideoFile, "_decode", lambda *a: (decoded.append(1) or frame for frame in decode(*a)))
     whole_file = VideoFile(str(path))
-    trimmed = VideoFile(str(path), float(whole_file.facts.timeline.seconds(1100) + whole_file.origin) - 0.01, 0.5)
+    trimmed = VideoFile(str(path), float(whole_file.facts.timeline.seconds(1100) + whole_file.facts.origin) - 0.01, 0.5)
     decoded.clear()
     assert np.array_equal(np.stack(list(trimmed.rgb())), every[1100:1112])
     assert np.array_equal(next(whole_file.rgb(1150)), every[1150])

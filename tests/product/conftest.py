@@ -10,9 +10,8 @@ from devtools.host import ROOT
 from devtools.seeded import vace_file
 from devtools.server import install_pack, serve
 from golden.seeded_svor import lora
-from miniature.scenes import HELD_OUT_SEEDS, scene, with_object
-from served import SHAPE
-from support import square
+from miniature.scenes import with_object
+from served import CLEAN, MASK
 
 
 @pytest.fixture(scope="session")
@@ -25,13 +24,10 @@ def base(tmp_path_factory):
     shutil.copy(vace_file(128, 128, 2), base / "models" / "diffusion_models")
     for stage in (1, 2):
         save_file(lora(stage, 128, 128, 2, 1), base / "models" / "loras" / f"remove_model_stage{stage}.safetensors")
-    mask = square(*SHAPE, 36, 14, 18, speed=9)
-    clip = write_clip(
-        base / "input" / "clip.mp4", with_object(scene(HELD_OUT_SEEDS + 2, *SHAPE), mask > 0), 24, "yuv420p"
-    )
+    clip = write_clip(base / "input" / "clip.mp4", with_object(CLEAN, MASK > 0), 24, "yuv420p")
     shutil.copy(clip, base / "input" / "clips")
-    write_clip(base / "input" / "mask.mp4", mask)
-    still = (255 * mask[0]).byte().numpy()
+    write_clip(base / "input" / "mask.mp4", MASK)
+    still = (255 * MASK[0]).byte().numpy()
     Image.fromarray(np.dstack([still, still, still, 255 - still])).save(base / "input" / "mask.png")  # as painted
     return base
 

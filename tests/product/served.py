@@ -7,9 +7,12 @@ import subprocess
 from client import remove_object
 from devtools.host import ROOT
 from devtools.server import MINIATURE
+from miniature.scenes import HELD_OUT_SEEDS, scene
+from support import square
 from yose.video.file import VideoFile
 
 SHAPE = (13, 96, 160)
+CLEAN, MASK = scene(HELD_OUT_SEEDS + 2, *SHAPE), square(*SHAPE, 36, 14, 18, speed=9)
 RELEASE = "471977d"  # whose workflows must open in every later one
 SMALLER = {"yose_sample.mp4": "clip.mp4", "yose_sample_mask.mp4": "mask.mp4", "yose_sample_logo.png": "mask.png"}
 

@@ -109,6 +109,7 @@ def test_the_method_installs_and_runs_without_a_host(source, clone, tmp_path):
 DEPENDENCIES = re.findall(
     r'"(.*?)"', re.search(r"^dependencies = (.*)", (ROOT / "pyproject.toml").read_text(), re.M)[1]
 )
+REQUIRED = re.findall(r"^[\w-]+", (ROOT / "requirements.txt").read_text(), re.M)
 # What a ComfyUI of a year ago has, with the version pins that its packages bring.
 YEAR_OLD = {
     "av": "16.0.1",
@@ -127,9 +128,9 @@ YEAR_OLD = {
 }
 
 
-def test_the_host_brings_every_dependency():
+def test_the_requirements_are_the_dependencies_that_the_host_lacks():
     host = {re.split(r"[^\w-]", line)[0].lower() for line in (host_dir() / "requirements.txt").read_text().splitlines()}
-    assert set(DEPENDENCIES) <= host
+    assert set(DEPENDENCIES) - host == set(REQUIRED)
 
 
 def test_installing_changes_no_package_of_a_year_old_environment(tmp_path):
@@ -142,4 +143,4 @@ def test_installing_changes_no_package_of_a_year_old_environment(tmp_path):
         )
     pip = [sys.executable, "-m", "pip", "--python", tmp_path, "install", "--dry-run", "--quiet", "--report", "-"]
     report = json.loads(run(*pip, "-r", ROOT / "requirements.txt", *DEPENDENCIES))
-    assert [item["metadata"]["name"] for item in report["install"]] == []
+    assert {item["metadata"]["name"].lower() for item in report["install"]} == {name.lower() for name in REQUIRED}

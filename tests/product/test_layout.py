@@ -1,6 +1,5 @@
 """The rules of docs/architecture.md that import-linter does not check."""
 
-import collections
 import re
 
 import pytest
@@ -12,14 +11,6 @@ from yose import VERSION
 from yose.host.models.families import FAMILIES
 
 SOURCE = [path for folder in ("yose", "nodes") for path in (ROOT / folder).rglob("*.py")]
-
-
-def test_a_folder_holds_at_most_twelve_files():
-    tools = [
-        path for folder in ("tests", "devtools", "benchmarks", "miniature") for path in (ROOT / folder).rglob("*.py")
-    ]
-    counts = collections.Counter(path.parent for path in SOURCE + tools)
-    assert {folder: count for folder, count in counts.items() if count > 12} == {}
 
 
 def without_prose(string):

@@ -2,14 +2,21 @@
 
 import asyncio
 import contextlib
+import re
+import shutil
+import time
 
+import numpy as np
 import pytest
+import requests
 
 from client import remove_object
 from devtools.clips import folder_frames, write_clip
 from devtools.host import ROOT
-from devtools.server import MINIATURE
-from served import SHAPE, find, released, saved_shape, submit, watch, with_session, workflow
+from devtools.server import MINIATURE, install_pack, serve
+from miniature.scenes import scene
+from served import CLEAN, MASK, SHAPE, find, released, saved_shape, submit, watch, with_session, workflow
+from support import square
 from yose.video.file import VideoFile
 
 
@@ -176,3 +183,46 @@ def test_a_deleted_file_is_trained_again_and_the_patcher_reads_the_new_one(url, 
     assert "YOSETrain" in ran(train)
     assert path.stat().st_mode == (base / "host.log").stat().st_mode
     assert "YOSEModelPatcher" in ran(remove)
+
+
+def test_step_by_step_with_reveal_added_saves_what_its_preview_shows(url, base):
+    prompt = workflow("step_by_step", steps=2)
+    embed, frames = prompt[find(prompt, "YOSEMaskEmbed")]["inputs"], [find(prompt, "GetVideoComponents"), 0]
+    for node in prompt.values():
+        node["inputs"] |= {name: ["reveal", 0] for name, value in node["inputs"].items() if value == frames}
+    prompt["reveal"] = {"class_type": "YOSEReveal", "inputs": {"images": frames, "mask": embed["mask"], "grow": 6}}
+    embed |= {"mask": ["reveal", 1], "grow": 0}
+    outputs = submit(url, prompt)
+    assert int(re.search(r"(\d+)% was revealed", outputs["reveal"]["text"][0])[1]) > 50
+    saved = outputs[find(prompt, "SaveVideo")]["images"][0]
+    result = np.stack(list(VideoFile(str(base / "output" / saved["subfolder"] / saved["filename"])).rgb())) / 255
+    assert np.abs(result - CLEAN.numpy())[MASK > 0].mean() < 0.04
+
+
+def test_a_master_that_was_moved_away_is_written_again(url, base, tmp_path):
+    prompt = workflow("deliver_master", steps=1, filename_prefix="moved/clip")
+
+    def master():
+        return base / "output/moved" / submit(url, prompt)[find(prompt, "YOSESave")]["files"][0]["filename"]
+
+    first = master()
+    assert master() == first
+    first.rename(tmp_path / "delivered.mp4")
+    start = len((base / "host.log").read_text())
+    assert master().exists()
+    assert "Plan:" not in (base / "host.log").read_text()[start:]
+    assert len(list(first.parent.iterdir())) == 1
+
+
+def test_a_server_that_is_killed_leaves_nothing_in_the_output_folder(base, tmp_path):
+    install_pack(tmp_path)
+    shutil.copytree(base / "input", tmp_path / "input")
+    write_clip(tmp_path / "input" / "clip.mp4", scene(1, 400, 32, 48, pan=0.1))
+    write_clip(tmp_path / "input" / "mask.mp4", square(1, 32, 48, 8, 12, 8))
+    with serve(tmp_path) as url:  # which ends by killing it
+        requests.post(f"{url}/prompt", json={"prompt": workflow("deliver_master", steps=200)}).raise_for_status()
+        deadline = time.monotonic() + 120
+        while not list(tmp_path.rglob("*.part")):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    assert not list((tmp_path / "output").rglob("*"))

@@ -11,6 +11,7 @@ from typing import Any
 import av
 
 from ..pictures.pixel_formats import Layout, layout
+from ..video.container import open_container, picture_stream
 from ..video.file import VideoFile
 from ..video.fill import Fill
 from . import encodings
@@ -30,7 +31,7 @@ def _trial(movie: Movie) -> dict[str, object] | None:
     file = io.BytesIO()
     try:
         movie.write(file, trial=True)
-        with av.open(io.BytesIO(file.getvalue()), "r", metadata_errors="replace") as written:
+        with open_container(io.BytesIO(file.getvalue())) as written:
             found = container_features(written)
             first = next(written.decode(video=0), None) if found else None
             return found | frame_features(first) if first and len(written.streams.audio) >= _sounds(movie) else None
@@ -61,9 +62,9 @@ def _splicing(file: VideoFile, encoding: Encoding, header: bytes | None) -> list
     alone = encoding.encoder == "ffv1" or codec.intra_only or (codec.lossless and not codec.lossy)
     if (
         not alone
-        or not file.in_order
+        or not file.index.in_order
         or file.crop
-        or (file.facts.turns and Movie(Content(Fill(file)), copying).upright)
+        or ((file.facts.turns or file.facts.mirrored) and Movie(Content(Fill(file)), copying).upright)
     ):
         return []
     variants = encodings.ffv1_variants(copying) if encoding.encoder == "ffv1" else [copying]
@@ -74,37 +75,31 @@ def _splicing(file: VideoFile, encoding: Encoding, header: bytes | None) -> list
 def _like(content: Content, file: VideoFile, odd: bool, crf: int) -> Iterator[Encoding]:
     wanted = content.layout
     with file.tracks() as source:
-        video, container = source.streams.video[0], encodings.source_container(source, file.name)
+        video, container = picture_stream(source), encodings.source_container(source, file.name)
         codec, header = video.codec_context.codec, video.codec_context.extradata
         if content.kind == CLIP:
             signature = (header or b"") + bytes(next(source.demux(video)))[:4096]
             crf = 0 if crf < 0 and LOSSLESS_SETTINGS.search(signature) else crf
-            for encoding in encodings.same_codec(video, container, wanted, odd, crf, file.busiest_second):
-                yield from _splicing(file, encoding, header)
-                yield encoding.with_options(g="1") if all(file.keys[1:] or [False]) else encoding
+            for encoding in encodings.same_codec(video, container, wanted, odd, crf, file.index.busiest_second):
+                yield from _splicing(file, encoding, header) if file is content.fill.footage else ()
+                yield encoding.with_options(g="1") if all(file.index.keys[1:] or [False]) else encoding
         if codec.lossless and not codec.lossy:
             yield encodings.ffv1(wanted)
         if not (wanted.alpha or codec.intra_only):
-            for encoding in encodings.for_save_video(codec.canonical_name, wanted, odd):
+            for encoding in encodings.for_players(codec.canonical_name, wanted, odd):
                 yield from [replace(encoding, container=container)] * (content.kind == CLIP) + [encoding]
 
 
 def candidates(content: Content, format: str, crf: int) -> Iterator[Encoding]:
     """`crf` is -1 for the default."""
     wanted, footage, odd = content.layout, content.fill.footage, any(side % 2 for side in content.facts.shape[1:])
-    if format == LIKE_SOURCE and isinstance(footage, VideoFile):
-        yield from _like(content, footage, odd, crf)
+    if format == LIKE_SOURCE and footage.file:
+        yield from _like(content, footage.file, odd, crf)
     if format == H264 and (content.kind == CLIP or not wanted.alpha):  # a layer is nothing without its alpha
         yield encodings.h264(wanted, odd, CRF if crf < 0 else crf)
     if format != FFV1:
         yield encodings.prores(wanted)
     yield encodings.ffv1(wanted)
-
-
-def save_video_candidates(content: Content) -> Iterator[Encoding]:
-    with content.fill.footage.tracks() as source:
-        codec = source.streams.video[0].codec_context.codec.canonical_name if source and source.streams.video else ""
-    return encodings.for_save_video(codec, content.layout, any(side % 2 for side in content.facts.shape[1:]))
 
 
 def lost_in_pixels(wanted: Layout, pixel_format: str) -> list[str]:
@@ -116,9 +111,14 @@ def lost_in_pixels(wanted: Layout, pixel_format: str) -> list[str]:
     return lost + ["full colour resolution"] * coarser
 
 
+def other_channels(content: Content) -> list[str]:
+    names = content.facts.other_channels
+    return [f"the channel{'s' * (len(names) > 1)} {' '.join(names)}"] if names and content.kind == CLIP else []
+
+
 def source_features(content: Content) -> dict[str, object]:
     footage = content.fill.footage
-    with footage.tracks() as source:
+    with (footage.file or footage).tracks() as source:
         found = container_features(source) | frame_features(next(footage.frames()))
     return {name: value for name, value in found.items() if value and (content.kind == CLIP or name == "timecode")}
 
@@ -151,6 +151,7 @@ def choose(content: Content, possible: Iterable[Encoding]) -> tuple[Movie, list[
         lost = [f"the {name}" for name, value in source_features(content).items() if found.get(name) != value]
         lost += [f"the {describe_track(stream)}" for stream in streams if stream.index not in movie.tracks]
         lossy = [stream for stream in streams if movie.tracks.get(stream.index) in ("aac", "libopus")]
+        lost += other_channels(content)
         lost += [f"the exact samples of the {describe_track(stream)}" for stream in lossy]
     wanted = content.layout if content.kind == CLIP else content.layout._replace(bits=8)
     return movie, lost_in_pixels(wanted, movie.encoding.pixel_format) + lost

@@ -4,24 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import av
-import numpy as np
 import torch
 
 from ..masks.embedding import OPAQUE
-from ..pictures.picture import FULL_RANGE
-from ..pictures.pixel_formats import Layout, channels, layout
+from ..pictures.pixel_formats import Layout, blank_frame, layout
 from ..video.fill import Fill
 from ..video.footage import Facts
 
 CLIP, LAYER, MATTE = CONTENTS = ("clip", "fill layer", "matte")
-
-
-def blank_frame(height: int, width: int, pixel_format: str) -> tuple[av.VideoFrame, dict[str, np.ndarray]]:
-    frame = av.VideoFrame(width, height, pixel_format)
-    frame.color_range, views = FULL_RANGE, channels(frame)
-    for view in views.values():
-        view[...] = 0
-    return frame, views
 
 
 @dataclass(frozen=True)
@@ -43,6 +33,10 @@ class Content:
     @property
     def turns(self) -> int:
         return self.facts.turns if self.kind == CLIP else 0
+
+    @property
+    def mirrored(self) -> bool:
+        return self.facts.mirrored and self.kind == CLIP
 
     def frames(self, floating: bool = False) -> Iterator[av.VideoFrame]:
         """A layer or a matte is made upright, in linear light if `floating`."""

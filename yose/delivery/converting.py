@@ -3,11 +3,10 @@
 import av
 import torch
 
-from ..pictures.filters import EXACT, TURNS, Filters, turns
-from ..pictures.picture import FULL_RANGE, Picture, to_light
-from ..pictures.pixel_formats import layout
+from ..pictures.filters import EXACT, FLIP, Filters, turns, upright
+from ..pictures.picture import Picture, to_light
+from ..pictures.pixel_formats import FULL_RANGE, blank_frame, layout
 from ..video.memory import rgb_frame
-from .content import blank_frame
 
 BT709 = 1
 
@@ -27,11 +26,21 @@ def _across_the_curve(frame: av.VideoFrame, pixel_format: str) -> av.VideoFrame:
 
 
 class Converter:
-    """`matrix` is for RGB that becomes YUV. `limited` is for a codec that has no full range."""
+    """`matrix` is for RGB that becomes YUV. `limited` is for a codec that has no full range.
+
+    Frames that are not made `upright` go back to how they were stored, which for a `mirrored` source takes a flip.
+    """
 
     def __init__(
-        self, pixel_format: str, upright: bool, matrix: int = BT709, limited: bool = False, fields: tuple[int, ...] = ()
+        self,
+        pixel_format: str,
+        upright: bool,
+        matrix: int = BT709,
+        limited: bool = False,
+        fields: tuple[int, ...] = (),
+        mirrored: bool = False,
     ) -> None:
+        self.mirrored = mirrored
         self.pixel_format, self.upright, self.matrix, self.limited = pixel_format, upright, matrix, limited
         self.marking = [f"setfield={'bff' if fields[0] else 'tff'}"] if fields else []
         self._filters: dict[object, Filters] = {}
@@ -42,7 +51,8 @@ class Converter:
             frame = _across_the_curve(frame, self.pixel_format)
         key = frame.format.name, turns(frame) if self.upright else 0, frame.color_range
         if key not in self._filters:
-            self._filters[key] = Filters([*self.marking, *TURNS[key[1]], *self._scaling(frame)])
+            turning = upright(key[1]) if self.upright else FLIP * self.mirrored
+            self._filters[key] = Filters([*self.marking, *turning, *self._scaling(frame)])
         return self._filters[key](frame)
 
     def _scaling(self, frame: av.VideoFrame) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import av
 
 from ..pictures.pixel_formats import Layout, layout, nearest
+from ..video.footage import ColourTags
 
 CRF = 12  # visually lossless
 ENCODERS = {
@@ -19,6 +20,7 @@ ENCODERS = {
     "av1": "libsvtav1",
     "prores": "prores_ks",
 }
+LOSSLESS = {"libx264": {"qp": "0"}, "libsvtav1": {"svtav1-params": "lossless=1"}}  # which a CRF of 0 alone is not
 EVEN_SIDES = ("libx264", "libx265", "libsvtav1")
 PRORES_PROFILES = {"Proxy": "proxy", "LT": "lt", "Standard": "standard", "HQ": "hq", "4444": "4444", "XQ": "4444xq"}
 H264_PROFILES = {"Constrained Baseline": "baseline", "Baseline": "baseline", "Main": "main"}
@@ -66,6 +68,7 @@ class Container:
 
 
 MP4, MOV, MKV = Container("mp4", "mp4"), Container("mov", "mov"), Container("matroska", "mkv")
+WEBM = Container("webm", "webm")
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class Encoding:
     pixel_format: str
     options: dict[str, str] = field(default_factory=dict)
     copies: bool = False  # frames that the fill leaves alone are the source's own packets
+    colour_tags: ColourTags | None = None  # in place of the source's
 
     @property
     def codec(self) -> Any:
@@ -82,9 +86,8 @@ class Encoding:
 
     @property
     def lossless(self) -> bool:
-        return (
-            self.options.get("crf") == "0" or (self.codec.lossless and not self.codec.lossy) or self.encoder == "tiff"
-        )
+        by_choice = "0" in (self.options.get("crf"), self.options.get("qp")) or "svtav1-params" in self.options
+        return by_choice or (self.codec.lossless and not self.codec.lossy) or self.encoder == "tiff"
 
     def with_options(self, **options: str) -> "Encoding":
         return replace(self, options=self.options | options)
@@ -100,7 +103,8 @@ def pixel_format(encoder: str, wanted: Layout, odd: bool = False) -> str:
 
 def _options(encoder: str, crf: int) -> dict[str, str]:
     if encoder.startswith(("libx26", "libsvt")):
-        return {"crf": str(crf)} | ({"preset": "8"} if "svt" in encoder else {"preset": "fast"})
+        quality = LOSSLESS[encoder] if crf == 0 and encoder in LOSSLESS else {"crf": str(crf)}
+        return quality | {"preset": "8" if "svt" in encoder else "fast"}
     if encoder.startswith("libvpx"):
         return {
             "crf": str(crf),
@@ -134,11 +138,15 @@ def ffv1(wanted: Layout) -> Encoding:
     return _encoding(MKV, "ffv1", whole_numbers, False).with_options(level="3", g="1", slicecrc="1")
 
 
-def for_save_video(codec: str, wanted: Layout, odd: bool) -> Iterator[Encoding]:
-    """MP4, which is all that the host's Save Video copies without encoding again. Few devices play deep H.264."""
+def by_name(codec: str, wanted: Layout, odd: bool, crf: int) -> Encoding:
+    return _encoding(MP4, ENCODERS.get(codec, codec), wanted._replace(alpha=False), odd, crf)
+
+
+def for_players(codec: str, wanted: Layout, odd: bool, crf: int = CRF) -> Iterator[Encoding]:
+    """An MP4 for a source in `codec`. Few devices play deep H.264."""
     if codec == "hevc" or (wanted.bits > 8 and codec != "h264"):
-        yield _encoding(MP4, "libx265", wanted._replace(alpha=False), odd)
-    yield _encoding(MP4, "libx264", wanted, odd)
+        yield by_name("hevc", wanted, odd, crf)
+    yield by_name("h264", wanted, odd, crf)
 
 
 def source_container(source: Any, filename: str) -> Container:
@@ -161,7 +169,7 @@ def same_codec(
         names = [form.name for form in av.Codec(encoder, "w").video_formats or [context.format] if not form.has_palette]
     except av.codec.codec.UnknownCodecError:
         return
-    if codec == "gif":  # its encoder needs a palette, and has only a coarse fixed one
+    if codec in ("gif", "webp", "webp_anim"):  # PyAV has only a coarse fixed palette for one, and cannot time the other
         return
     stored = layout(context.pix_fmt)._replace(alpha=layout(context.pix_fmt).alpha or wanted.alpha)
     name = context.pix_fmt if context.pix_fmt in names and stored == layout(context.pix_fmt) else nearest(stored, names)

@@ -4,25 +4,37 @@ import contextlib
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 from typing import IO, Any
 
 import av
-import numpy as np
 
+from ..pictures.side_data import display_matrix
+from ..video.container import PYAV, picture_stream
 from ..video.file import VideoFile
-from ..video.footage import Cursor
+from ..video.footage import UNTAGGED, ColourTags, Cursor
 from .content import CLIP, MATTE, Content
 from .converting import BT709, Converter
-from .encodings import Encoding
-from .tags import UNKNOWN_COLOUR, copy_tags, hdr_settings, side_data
-from .tracks import SLIP, Tracks
+from .encodings import Container, Encoding
+from .tags import UNKNOWN_COLOUR, copy_tags, hdr_settings
+from .tracks import SLIP, Tracks, copied_stream, copy_codec_tag
+from .verifying import verify
 
 REORDERING = ("mp4", "mov", "matroska", "mpegts")  # containers whose players all take B-frames
 TRIAL_FRAMES, TRIAL_SECONDS = 3, 1.0  # with B-frames and fewer frames than this, x265 gives random timestamps
 CAN_ROTATE = hasattr(av.VideoStream, "set_display_matrix")  # since PyAV 18
+COPIES_KEEP_TIMECODE = PYAV >= 18  # before, a stream that is made from another has no frame rate
+
+
+def muxer_options(container: Container, tags: Iterable[str], streamable: bool) -> dict[str, str]:
+    if container.muxer not in ("mp4", "mov"):
+        return {"mpegts_m2ts_mode": "1"} if container.extension in ("mts", "m2ts") else {}
+    # A phone's own tags, such as where it was, and the host's workflow have no place among the standard ones.
+    unusual = streamable or any("." in name for name in tags)
+    return {"movflags": "+prefer_icc" + "+use_metadata_tags" * unusual + "+faststart" * streamable}
 
 
 @dataclass(frozen=True)
@@ -30,26 +42,24 @@ class Movie:
     content: Content
     encoding: Encoding
     tracks: dict[int, str] = field(default_factory=dict)  # how each of the source's other streams is carried
+    tags: Mapping[str, str] = field(default_factory=dict)  # besides the source's
+    streamable: bool = False  # whether it can play before all of it has loaded, which takes a second pass
 
     @property
     def upright(self) -> bool:
         """Whether the pixels are turned, since the file cannot say that they should be."""
         return not (CAN_ROTATE and self.encoding.container.muxer in ("mp4", "mov"))
 
-    def _source_tags(self) -> tuple[int, int, int]:
-        with self.content.fill.footage.tracks() as source:
-            if source is None or not source.streams.video or self.content.kind == MATTE:
-                return BT709, 2, 2
-            video = source.streams.video[0]
-            return (
-                BT709 if video.colorspace in UNKNOWN_COLOUR else video.colorspace,
-                video.color_primaries,
-                video.color_trc,
-            )
+    @property
+    def colour_tags(self) -> ColourTags:
+        own = UNTAGGED if self.content.kind == MATTE else self.content.facts.colour_tags
+        matrix, primaries, curve = self.encoding.colour_tags or own
+        return BT709 if matrix in UNKNOWN_COLOUR else matrix, primaries, curve
 
     def converter(self) -> Converter:
         limited, fields = self.encoding.encoder == "prores_ks", self.content.facts.fields
-        return Converter(self.encoding.pixel_format, self.upright, self._source_tags()[0], limited, fields)
+        name, matrix = self.encoding.pixel_format, self.colour_tags[0]
+        return Converter(name, self.upright, matrix, limited, fields, self.content.mirrored)
 
     def configure(self, encoder: Any, source: av.VideoFrame, converted: av.VideoFrame) -> None:
         """Set up an encoder for frames like this one."""
@@ -59,7 +69,7 @@ class Movie:
         turned = self.upright or self.content.kind != CLIP
         encoder.sample_aspect_ratio = facts.upright_aspect if turned else facts.pixel_aspect
         encoder.colorspace, encoder.color_range = converted.colorspace, converted.color_range
-        encoder.color_primaries, encoder.color_trc = self._source_tags()[1:]
+        encoder.color_primaries, encoder.color_trc = self.colour_tags[1:]
         options, (display, light) = dict(encoding.options), hdr_settings(source)
         if facts.fields:
             options |= {"flags": "+ildct+ilme", "field_order": "bb" if facts.fields[0] else "tt"}
@@ -94,8 +104,8 @@ class Movie:
         stream = output.add_stream(self.encoding.encoder, self.content.facts.timeline.rate)
         self.configure(stream.codec_context, first, converted)
         stream.time_base = stream.codec_context.time_base
-        if self.content.turns and not self.upright:
-            stream.set_display_matrix(np.frombuffer(side_data(first)["DISPLAYMATRIX"], np.int32).tolist())
+        if (self.content.turns or self.content.mirrored) and not self.upright:
+            stream.set_display_matrix(display_matrix(first))
         return stream
 
     def _encoded(self, output: Any, ticks: list[int]) -> Iterator[list[av.Packet]]:
@@ -113,19 +123,21 @@ class Movie:
 
     def _spliced(self, source: Any, output: Any, ticks: list[int], trial: bool) -> Iterator[list[av.Packet]]:
         """The same with the source's own packets, but for the runs between key frames that the fill changes."""
-        fill, file, video = self.content.fill, self.content.fill.footage, source.streams.video[0]
+        fill, file = self.content.fill, self.content.fill.footage
         assert isinstance(file, VideoFile)
-        first, convert = next(file.frames()), self.converter()
-        stream = self._add_stream(output, first, convert(first))
-        with contextlib.suppress(UnicodeDecodeError, ValueError):  # many containers have no such tag
-            stream.codec_context.codec_tag = video.codec_context.codec_tag
-        encoder = self.own_encoder()
+        encoder, convert, keys = self.own_encoder(), self.converter(), file.index.keys
+        if COPIES_KEEP_TIMECODE:  # the source's own description of the stream, with any clean aperture or profile
+            stream = copied_stream(picture_stream(source), output)
+            stream.time_base, stream.codec_context.framerate = file.facts.timeline.unit, file.facts.timeline.rate
+        else:
+            stream = self._add_stream(output, first := next(file.frames()), convert(first))
+            copy_codec_tag(picture_stream(source), stream)
 
         def packets() -> Iterator[list[av.Packet]]:
-            starts = sorted({0, *(number for number, key in enumerate(file.keys) if key)})
+            starts = sorted({0, *(number for number, key in enumerate(keys) if key)})
             with contextlib.closing(Cursor(file, 1)) as cursor, contextlib.closing(file.packets()) as originals:
-                for run in itertools.starmap(range, itertools.pairwise([*starts, len(file.keys)])):
-                    changed = not file.keys[run[0]] or any(map(fill.changes, run)) or (trial and run[0] == 0)
+                for run in itertools.starmap(range, itertools.pairwise([*starts, len(keys)])):
+                    changed = not keys[run[0]] or any(map(fill.changes, run)) or (trial and run[0] == 0)
                     for number in range(run.start, min(run.stop, len(ticks))):
                         packet = next(originals)
                         if changed:
@@ -145,22 +157,21 @@ class Movie:
             if self.tracks
             else []
         )
-        lead = footage.origin - min(starts, default=footage.origin)
+        lead = footage.facts.origin - min(starts, default=footage.facts.origin)
         return math.ceil(lead / footage.facts.timeline.unit) if lead > SLIP and not footage.trimmed else 0
 
     def write(
-        self, target: str | IO[bytes], tick: Callable[[float], None] = lambda done: None, trial: bool = False
+        self, target: Path | IO[bytes], tick: Callable[[float], None] = lambda done: None, trial: bool = False
     ) -> None:
-        """A `trial` writes only the beginning."""
+        """A `trial` writes only the beginning. Any other file is read back and checked."""
         footage, timeline, container = self.content.fill.footage, self.content.facts.timeline, self.encoding.container
         with footage.tracks() as source:
-            options = {"mpegts_m2ts_mode": "1"} if container.extension in ("mts", "m2ts") else {}
-            if source and container.muxer in ("mp4", "mov") and any("." in key for key in source.metadata):
-                options["movflags"] = "use_metadata_tags"  # a phone's own tags, such as where it was
-            with av.open(target, "w", container.muxer, container_options=options) as output:
-                lead = self._lead(source)
-                zero = footage.origin - lead * timeline.unit
-                end = footage.origin + timeline.seconds(-1) if footage.trimmed else None
+            options = muxer_options(container, source.metadata if source else (), self.streamable)
+            file = str(target) if isinstance(target, Path) else target
+            with av.open(file, "w", container.muxer, container_options=options) as output:
+                lead, origin = self._lead(source), footage.facts.origin
+                zero = origin - lead * timeline.unit
+                end = origin + timeline.seconds(-1) if footage.trimmed else None
                 edges = [lead + edge for edge in timeline.ticks[: TRIAL_FRAMES + 1 if trial else None]]
                 durations = {start: stop - start for start, stop in itertools.pairwise(edges)}
                 ticks = edges[:-1]
@@ -172,6 +183,7 @@ class Movie:
                 tracks = Tracks(source, output, self.tracks, zero, end)
                 if source is not None:
                     copy_tags(source, output, zero, end, timeline.rate)
+                output.metadata.update(self.tags)
 
                 def timed() -> Iterator[tuple[Fraction, av.Packet]]:
                     for number, packets in enumerate(pictures):
@@ -183,3 +195,5 @@ class Movie:
                 others = tracks.packets(TRIAL_SECONDS if trial else math.inf)
                 for _, packet in heapq.merge(timed(), others, key=lambda pair: pair[0]):
                     output.mux(packet)
+            if isinstance(target, Path):
+                verify(target, timeline, tracks.sounds, tracks.subtitles)

@@ -1,60 +1,90 @@
 """Write a folder of frames."""
 
-import shutil
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import av
 
-from ..pictures.pixel_formats import Layout, layout
-from ..video.sequence import ImageSequence
+from ..pictures.exr import write_exr
+from ..pictures.pixel_formats import Layout, layout, nearest
+from ..video.sequence import EXR, JPEG, ImageSequence
+from . import headers
 from .content import CLIP, Content
 from .converting import Converter
+from .drafts import Tick
 from .encodings import pixel_format
 
-EXTENSIONS = {"png": "png", "tiff": "tif", "exr": "exr"}
+EXTENSIONS = {"png": "png", "tiff": "tif", EXR: "exr"}
+OPTIONS = {"png": {"pred": "up", "compression_level": "3"}, "tiff": {"compression_algo": "deflate"}}
 
 
 def still_format(codec: str, wanted: Layout) -> str:
+    if codec == EXR:
+        return "gbrapf32le" if wanted.alpha else "grayf32le" if wanted.colour == "grey" else "gbrpf32le"
     colour = "grey" if wanted.colour == "grey" else "rgb"
-    bits = 32 if codec == "exr" else 8 if wanted.bits <= 8 else 16
-    return pixel_format(codec, Layout(colour, bits, wanted.alpha, (1, 1), codec == "exr"))
+    return pixel_format(codec, Layout(colour, 8 if wanted.bits <= 8 else 16, wanted.alpha, (1, 1), False))
 
 
-def _encoded(frame: av.VideoFrame, codec: str, wanted: Layout) -> bytes:
-    frame = Converter(still_format(codec, wanted), upright=True)(frame)
+def _encoded(frame: av.VideoFrame, codec: str) -> bytes:
     encoder: Any = av.CodecContext.create(codec, "w")
     encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, frame.format.name
-    half = wanted.floating and wanted.bits == 16
-    options = {"png": {"pred": "up", "compression_level": "3"}, "tiff": {"compression_algo": "deflate"}}
-    encoder.options = options.get(codec, {"compression": "zip16", "format": "half" if half else "float"})
-    frame.pts = None
+    encoder.options, frame.pts = dict(OPTIONS.get(codec, {})), None
     return b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))
 
 
-def _files(content: Content, codec: str, stem: str) -> Iterator[tuple[str, bytes | Path]]:
-    """Each frame's name, with its bytes or the source file that it equals."""
-    footage, fill = content.fill.footage, content.fill
-    if isinstance(footage, ImageSequence) and footage.codec == codec and content.kind == CLIP:
-        for number, path in enumerate(footage.paths):
-            if fill.changes(number):
-                frame = fill.paint_frame(number, next(footage.frames(number)))
-                yield path.name, _encoded(frame, codec, layout(frame.format.name))
-            else:
-                yield path.name, path
-        return
-    own = [path.stem for path in footage.paths] if isinstance(footage, ImageSequence) else []  # so that they line up
-    for number, frame in enumerate(content.frames(floating=codec == "exr")):
-        name = own[number] if own else f"{stem}{number:06}"
-        yield f"{name}.{EXTENSIONS[codec]}", _encoded(frame, codec, content.layout)
+def _changed_file(sequence: ImageSequence, original: bytes, frame: av.VideoFrame) -> bytes:
+    codec, name = sequence.codec, frame.format.name
+    if codec == "dpx":  # the samples must be in the byte order of the header
+        other_order = "le" if headers.dpx_byte_order(original) == ">" else "be"
+        names = (form.name for form in av.Codec(codec, "w").video_formats or ())
+        name = nearest(layout(name), (name for name in names if not name.endswith(other_order)))
+    elif codec != JPEG:
+        name = still_format(codec, layout(name))
+    frame = Converter(name, upright=False, mirrored=sequence.facts.mirrored)(frame)
+    if codec == JPEG:
+        return headers.jpeg_like(original, frame)
+    like = {"png": headers.png_like, "tiff": headers.tiff_like, "dpx": headers.dpx_like}[codec]
+    return like(original, _encoded(frame, codec))
 
 
-def write_stills(content: Content, codec: str, folder: Path, stem: str, tick: Callable[[float], None]) -> None:
-    folder.mkdir()
-    for number, (name, data) in enumerate(_files(content, codec, stem)):
-        tick(number / content.facts.shape[0])
-        if isinstance(data, Path):
-            shutil.copyfile(data, folder / name)
+def _like_the_source(content: Content, sequence: ImageSequence, folder: Path, tick: Tick) -> None:
+    for number, file in enumerate(sequence.files):
+        tick(number / len(sequence.files))
+        target = folder / file.path.name
+        if not content.fill.changes(number):
+            target.write_bytes(file.read_bytes())
+        elif sequence.codec == EXR:
+            exr = sequence.exr(number)
+            exr.write_changed(content.fill.paint_frame(number, exr.frame()), target)
         else:
-            (folder / name).write_bytes(data)
+            frame = content.fill.paint_frame(number, next(sequence.frames(number)))
+            target.write_bytes(_changed_file(sequence, file.read_bytes(), frame))
+
+
+def _converted(content: Content, codec: str, folder: Path, tick: Tick) -> None:
+    footage, convert = content.fill.footage, Converter(still_format(codec, content.layout), upright=True)
+    plates = [file.path for file in footage.files] if isinstance(footage, ImageSequence) else []
+    for number, frame in enumerate(map(convert, content.frames(floating=codec == EXR))):
+        tick(number / content.facts.shape[0])
+        plate = plates[number] if plates else None  # whose name it takes, so that they line up
+        target = folder / f"{plate.stem if plate else f'{folder.name}{number:06}'}.{EXTENSIONS[codec]}"
+        if codec == EXR:
+            write_exr(frame, target, plate if plate and plate.suffix.lower() == target.suffix else None)
+        else:
+            target.write_bytes(_encoded(frame, codec))
+
+
+def same_kind(content: Content, codec: str) -> ImageSequence | None:
+    """The source, if it is such a sequence and is what is written."""
+    footage = content.fill.footage
+    return footage if isinstance(footage, ImageSequence) and footage.codec == codec and content.kind == CLIP else None
+
+
+def write_stills(content: Content, codec: str, folder: Path, tick: Tick) -> None:
+    folder.mkdir()
+    if sequence := same_kind(content, codec):
+        _like_the_source(content, sequence, folder, tick)
+    else:
+        _converted(content, codec, folder, tick)
+    if (count := sum(path.stat().st_size > 0 for path in folder.iterdir())) != content.facts.shape[0]:
+        raise RuntimeError(f"The sequence has {count} frames of {content.facts.shape[0]}, so it is not saved.")

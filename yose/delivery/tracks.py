@@ -1,11 +1,14 @@
 """Sound, subtitles and attachments. They are copied where the new container takes them; else sound is kept lossless."""
 
+import contextlib
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 import av
 
+from ..video.container import picture_stream, readable
 from ..video.damage import joinable
 from ..video.file import JOIN
 from .tags import lasting
@@ -17,6 +20,9 @@ PLAYABLE = {
     "mov": ("aac", "ac3", "eac3", "alac", "pcm_s", "pcm_f"),
 }
 SLIP = Fraction(1, 10)  # seconds that timestamps may wander before they count as having restarted
+PLAIN_PCM = re.compile(r"pcm_(u8|[sf]\d+([lb]e)?)$")
+SILENCE = 1024  # samples to a packet
+OPUS_RATE = 48000  # its encoder does not take 44,100
 
 
 def carried(container: Any) -> list[Any]:
@@ -24,7 +30,7 @@ def carried(container: Any) -> list[Any]:
     if container is None:
         return []
     rewritten = [s for s in container.streams.data if "timecode" in s.metadata or container.chapters()]
-    return [s for s in container.streams if s not in container.streams.video[:1] and s not in rewritten]
+    return [s for s in container.streams if s is not picture_stream(container) and s not in rewritten]
 
 
 def describe_track(stream: Any) -> str:
@@ -46,26 +52,55 @@ def ways(stream: Any, muxer: str) -> list[str]:
     return [COPY] * copy + ([] if muxer == "mpegts" else lossless) + ["aac", "libopus"]
 
 
+def _label(new: Any, old: Any) -> None:
+    new.metadata.update(lasting(old.metadata))
+    new.disposition = old.disposition.value
+
+
+def copy_codec_tag(old: Any, new: Any) -> None:
+    """PyAV leaves it to the muxer, which makes `hvc1` into `hev1`, and calls any ProRes 422."""
+    with contextlib.suppress(UnicodeDecodeError, ValueError):  # many containers have no such tag
+        new.codec_context.codec_tag = old.codec_context.codec_tag
+
+
+def copied_stream(stream: Any, output: Any) -> Any:
+    """A new stream for this one's own packets."""
+    new = output.add_stream_from_template(stream, opaque=True)
+    _label(new, stream)
+    if stream.type == "video":
+        new.codec_context.framerate = stream.average_rate or stream.guessed_rate  # a timecode track needs it
+        copy_codec_tag(stream, new)
+    return new
+
+
+def _silence(like: av.AudioFrame, samples: int) -> av.AudioFrame:
+    frame = av.AudioFrame(like.format, like.layout, samples)
+    frame.sample_rate = like.sample_rate
+    for plane in frame.planes:
+        plane.update((b"\x80" if like.format.name.startswith("u8") else b"\0") * plane.buffer_size)
+    return frame
+
+
 class _Track:
     """One stream on its way to the output, with `zero` seconds on the source's clock as its start."""
 
     def __init__(self, stream: Any, output: Any, way: str, zero: Fraction) -> None:
         self.source, self.way, self.shift = stream, way, -zero
+        context = stream.codec_context
         if way == COPY:
-            self.stream = output.add_stream_from_template(stream, opaque=True)
+            self.stream = copied_stream(stream, output)
         else:
-            named = "channels" not in stream.layout.name
-            self.stream = output.add_stream(
-                way, stream.rate, layout=stream.layout.name if named else f"{stream.channels}c"
-            )
-            if way == "flac" and stream.format.bits > 16:
-                self.stream.format = "s32"
-        self.stream.metadata.update(lasting(stream.metadata))
-        self.stream.disposition = stream.disposition.value
-        self.unit = Fraction(1, stream.rate) if stream.type == "audio" else stream.time_base
+            layout = f"{context.channels}c" if "channels" in context.layout.name else context.layout.name
+            self.stream = output.add_stream(way, OPUS_RATE if way == "libopus" else context.rate, layout=layout)
+            if way == "flac" and context.format.bits > 16:
+                self.stream.codec_context.format = "s32"
+            _label(self.stream, stream)
+        self.unit = Fraction(1, context.rate) if stream.type == "audio" else Fraction(stream.time_base)
+        self.first: Fraction | None = None  # in seconds, the start of the first packet that was written
+        self.seconds = 0.0  # from there to the end of the latest
         self.last: int | None = None  # in `unit`, the start of the packet before
         self.next = Fraction(0)  # in seconds, its end
-        self.samples: int | None = None  # where the next decoded sample goes
+        self.samples: int | None = None  # where the next sample goes
 
     def time(self, packet: av.Packet) -> Fraction:
         """When a packet starts in the output. Sound goes straight on where its timestamps restart."""
@@ -79,24 +114,45 @@ class _Track:
         return time
 
     def convert(self, packet: av.Packet, time: Fraction) -> list[av.Packet]:
-        stamp = round(time / self.unit)
+        self.first = max(time, Fraction(0)) if self.first is None else self.first
+        stamp, self.seconds = round(time / self.unit), float(self.next - self.first)
         self.last = stamp if self.last is None else max(stamp, self.last + (self.source.type == "audio"))
         if self.way != COPY:
             return self._encoded(packet, stamp)
         duration = round((packet.duration or 0) * packet.time_base / self.unit)
-        packet.stream, packet.time_base, packet.duration = self.stream, self.unit, duration
-        packet.pts = packet.dts = self.last
-        return [packet]
+        packets = [(packet, self.last, duration)]
+        if duration and PLAIN_PCM.match(self.source.codec_context.name):
+            zero = b"\x80" if self.source.codec_context.name == "pcm_u8" else b"\0"
+            size = round(packet.size / duration)  # of one sample of every channel
+            packets[:0] = [(av.Packet(zero * size * len(part)), part.start, len(part)) for part in self._gap(stamp)]
+            self.samples = self.last + duration
+        for each, start, length in packets:
+            each.stream, each.time_base, each.duration, each.pts, each.dts = (
+                self.stream,
+                self.unit,
+                length,
+                start,
+                start,
+            )
+        return [each for each, _, _ in packets]
+
+    def _gap(self, stamp: int) -> list[range]:
+        """The samples that are missing before this one, in short parts.
+
+        They are written as silence. QuickTime has no timestamps for plain samples, so the rest would come early.
+        """
+        if self.samples is None or stamp - self.samples <= SLIP / self.unit:
+            return []
+        return [range(start, min(start + SILENCE, stamp)) for start in range(self.samples, stamp, SILENCE)]
 
     def _encoded(self, packet: av.Packet | None, stamp: int) -> list[av.Packet]:
         try:
             frames = self.source.codec_context.decode(packet)
         except av.InvalidDataError:  # a stream that was cut in the middle of a packet
             return []
-        if self.samples is None or stamp - self.samples > SLIP / self.unit:  # a real gap is kept
-            self.samples = stamp
-        packets = []
-        for frame in frames:
+        silence = [_silence(like, len(part)) for like in frames[:1] for part in self._gap(stamp)]
+        self.samples, packets = stamp if self.samples is None else self.samples, []
+        for frame in silence + frames:
             frame.pts, frame.time_base, self.samples = self.samples, self.unit, self.samples + frame.samples
             packets += self.stream.encode(frame)
         return packets
@@ -112,9 +168,18 @@ class Tracks:
         self.source, self.zero, self.end, self.tracks = source, zero, end, {}
         for index, way in chosen.items():
             if (stream := source.streams[index]).type == "attachment":
-                output.add_attachment(stream.name, stream.mimetype, stream.data)
+                output.add_attachment(readable(stream.name), stream.mimetype, stream.data)
             else:
                 self.tracks[index] = _Track(stream, output, way, zero)
+
+    @property
+    def sounds(self) -> list[float]:
+        """How many seconds of each sound track have been given so far."""
+        return [track.seconds for track in self.tracks.values() if track.source.type == "audio"]
+
+    @property
+    def subtitles(self) -> int:
+        return sum(track.source.type == "subtitle" and track.first is not None for track in self.tracks.values())
 
     def packets(self, until: float = float("inf")) -> Iterator[tuple[Fraction, av.Packet]]:
         """Each with its time in the output. A trial stops at `until` seconds."""

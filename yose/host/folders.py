@@ -1,15 +1,14 @@
-"""Names that users give, kept inside the host's folders."""
+"""The host's folders, and keeping the names that users give inside them."""
 
 import contextlib
 import os
 import shutil
+import zlib
 from pathlib import Path
 
 import folder_paths
 
 from ..files import atomic
-
-LONGEST_NAME = 200
 
 
 def inside(root: Path, name: str, what: str) -> Path:
@@ -38,18 +37,38 @@ def file_fingerprint(path: str | Path | None) -> tuple[int, int] | None:
     return (os.stat(path).st_size, os.stat(path).st_mtime_ns) if path and os.path.isfile(path) else None
 
 
-def check_prefix(root: Path, prefix: str) -> None:
-    name = os.path.normpath(prefix.strip())
-    inside(root, f"{name}_", "filename_prefix")
-    if len(os.fsencode(os.path.basename(name))) > LONGEST_NAME:
-        raise ValueError(f"`filename_prefix` is too long for a file name: the limit is {LONGEST_NAME} bytes.")
+def temp_folder() -> Path:
+    return Path(folder_paths.get_temp_directory()) / "yose"
 
 
-def numbered(root: Path, prefix: str, width: int = 0, height: int = 0) -> Path:
-    """The next free name, such as `root/prefix_00001`, in a folder that now exists."""
-    check_prefix(root, prefix)
-    folder, name, number, *_ = folder_paths.get_save_image_path(prefix.strip(), str(root), width, height)
-    return Path(os.path.normpath(folder)) / f"{name}_{number:05}"
+def temp_drafts() -> Path:
+    """How the paths of unfinished files begin in the temp folder."""
+    return temp_folder() / "draft-"
+
+
+def _output_drafts() -> Path:
+    """Marked as this server's, in case another shares the output folder."""
+    return Path(folder_paths.get_output_directory()) / f".yose-{zlib.crc32(bytes(temp_folder())):08x}-"
+
+
+def _disk(path: Path) -> int:
+    return next(folder for folder in (path, *path.absolute().parents) if folder.exists()).stat().st_dev
+
+
+def drafts_for(folder: Path) -> Path:
+    """How the paths begin of unfinished files that are bound for a folder.
+
+    They are in the temp folder, where a killed server leaves nothing in the user's way. But if the output folder is on
+    another disk, that is the one with room for a master, and moving it would be a second copy.
+    """
+    elsewhere = _disk(temp_folder()) != _disk(folder) == _disk(_output_drafts().parent)
+    return _output_drafts() if elsewhere else temp_drafts()
+
+
+def sweep_drafts() -> None:
+    """Do for the drafts in the output folder what the host does for its temp folder when it starts."""
+    for draft in _output_drafts().parent.glob(f"{_output_drafts().name}*.part"):
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def offer_samples(folder: Path) -> None:

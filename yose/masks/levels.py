@@ -9,6 +9,7 @@ SAMPLES = 150_000  # a frame
 MOST_LABELS = 25  # a label image numbers its objects from 1, and looks black
 SATURATION = 3  # so that a label colour as dark as (64, 0, 0) counts as bright
 NEAR, CLEAR = 10, 30  # of 255: how far compression scatters a flat level, and a safe distance from one
+MOSTLY = 0.85  # of a matte is black or white, even with soft edges
 
 
 def brightness(planes: Sequence[np.ndarray]) -> np.ndarray:
@@ -39,7 +40,7 @@ class Levels:
         counts = np.bincount(whole.ravel(), minlength=256)
         self.counts += counts
         # Labels are small whole numbers in solid areas on a zero ground. Noise on black is none of those.
-        self._labels = self._labels and counts[0] > 0 and not counts[MOST_LABELS + 1 :].any()
+        self._labels = self._labels and bool(counts[0]) and not counts[MOST_LABELS + 1 :].any()
         self._labels = self._labels and bool(np.abs(levels - whole.astype(np.float32)).max() < 0.01)
         if self._labels:
             lit = whole[:-1, :-1] > 0
@@ -49,6 +50,12 @@ class Levels:
     @property
     def labelled(self) -> bool:
         return self._labels and self._solid > 0.6 * self._lit > 0
+
+    @property
+    def two_toned(self) -> bool:
+        """Whether it looks like a matte and not a picture: some black, some white, and little between."""
+        black, white = self.counts[:CLEAR].sum(), self.counts[-CLEAR:].sum()
+        return bool(black and white and black + white > MOSTLY * self.counts.sum())
 
     def cut(self, threshold: float, invert: bool) -> float:
         """The threshold to use, in 0..1. It moves off a flat level that lies on it, which would come out in holes.

@@ -18,9 +18,11 @@ def _rgba(path: Path) -> np.ndarray:
         with Image.open(path) as image:
             deep = image.mode.startswith("I")  # 16-bit grey, which Pillow would clip
             upright = ImageOps.exif_transpose(image)
-            return np.array(
-                (Image.fromarray((np.array(upright) >> 8).astype("u1")) if deep else upright).convert("RGBA")
-            )
+            if deep:
+                levels = np.array(upright)
+                labelled = levels.max() < 256  # labels count from 1 at any depth
+                upright = Image.fromarray(((levels > 0) * 255 if labelled else levels >> 8).astype("u1"))
+            return np.array(upright.convert("RGBA"))
     except OSError as error:
         raise ValueError(f"{path.name} cannot be read as a picture. Upload it again, or paint a new mask.") from error
 

@@ -5,17 +5,25 @@ from fractions import Fraction
 from typing import Any
 
 import av
+import av.filter
 
 from .pixel_formats import addressable, channels, planar_like
 
 RESERVED, UNSPECIFIED = 0, 2  # as colour tags
-TURNS = {0: [], 1: ["transpose=cclock"], 2: ["hflip", "vflip"], 3: ["transpose=clock"]}  # anticlockwise quarters
+FLIP = ["vflip", "copy"]  # alone, the first only makes the stride negative, which crashes the ProRes encoder
+TURNS = {0: [], 1: ["transpose=cclock"], 2: ["hflip", *FLIP], 3: ["transpose=clock"]}  # anticlockwise quarters
+EXIF = 31  # as a type of side data. Older filters have no name for it
 EXACT = "flags=bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact:interl=-1"
 
 
 def turns(frame: av.VideoFrame) -> int:
     """The quarter turns anticlockwise that make the frame upright."""
     return round(frame.rotation / 90) % 4
+
+
+def upright(quarters: int) -> list[str]:
+    """The filters that turn a frame, and take away what asks for that, or an encoder could have it turned again."""
+    return [*TURNS[quarters], *(f"sidedata=mode=delete:type={kind}" for kind in ("DISPLAYMATRIX", EXIF))]
 
 
 def addressing(pixel_format: str) -> list[str]:

@@ -12,12 +12,11 @@ from ..boxes import Box, whole
 from ..masks.embedding import OPAQUE
 from .filters import turns
 from .patch import Patch
-from .pixel_formats import channels, layout
+from .pixel_formats import FULL_RANGE, LIMITED_RANGE, channels, layout
 
 # The luma shares of red and blue, by FFmpeg's colourspace tag. Untagged video is BT.601, as the host reads it.
 LUMA = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 BT601 = (0.299, 0.114)
-LIMITED_RANGE, FULL_RANGE = 1, 2
 
 
 def to_display(light: Tensor) -> Tensor:

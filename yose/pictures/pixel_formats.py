@@ -10,6 +10,7 @@ import numpy as np
 
 PLANAR = re.compile(r"(?P<letters>yuva?|gbra?|gray)(?:4\d\d)?p?f?\d*(?P<order>[lb]e)?")
 PACKED = re.compile(r"(?P<letters>[rgba0]{3,4}|ya)(?:8|16|24|48|64|f16|f32)?(?P<order>[lb]e)?")
+LIMITED_RANGE, FULL_RANGE = 1, 2
 
 
 class Layout(NamedTuple):
@@ -80,3 +81,12 @@ def channels(frame: av.VideoFrame) -> dict[str, np.ndarray]:
         pixels = rows(frame.planes[0], frame.width * len(letters))
         return {letter: pixels[:, index :: len(letters)] for index, letter in enumerate(letters) if letter != "0"}
     return {letter: rows(plane, plane.width) for letter, plane in zip(letters, frame.planes, strict=True)}
+
+
+def blank_frame(height: int, width: int, pixel_format: str) -> tuple[av.VideoFrame, dict[str, np.ndarray]]:
+    """A frame of zeros, and its `channels`."""
+    frame = av.VideoFrame(width, height, pixel_format)
+    frame.color_range, views = FULL_RANGE, channels(frame)
+    for view in views.values():
+        view[...] = 0
+    return frame, views

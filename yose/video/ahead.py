@@ -1,11 +1,10 @@
 """Decode in a thread, so that the next window's frames are there when the model has finished this one."""
 
-import contextlib
 import os
-import queue
 import sys
-import threading
+from collections import deque
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 
@@ -23,30 +22,14 @@ def give_way(steps: int) -> None:
 
 
 def ahead(frames: Generator[av.VideoFrame, None, None]) -> Generator[av.VideoFrame, None, None]:
-    """The same frames, and the same error if there is one. Closing it ends the thread."""
-    ready: queue.Queue[av.VideoFrame | Exception | None] = queue.Queue(FRAMES)
-    closed = threading.Event()
-
-    def decode() -> None:
-        give_way(7)
-        try:
-            with contextlib.closing(frames):
-                while not closed.is_set() and (frame := next(frames, None)) is not None:
-                    ready.maxsize = min(int(BYTES / frame_bytes(frame)) + 2, FRAMES)
-                    ready.put(frame)
-            ready.put(None)
-        except Exception as error:
-            ready.put(error)
-
-    thread = threading.Thread(target=decode, name="YOSE reader", daemon=True)
-    thread.start()
+    """The same frames, and the same error if there is one. Closing it waits for one frame, and ends the thread."""
+    reader = ThreadPoolExecutor(1, "YOSE reader", give_way, (7,))
     try:
-        while isinstance(item := ready.get(), av.VideoFrame):
-            yield item
-        if item is not None:
-            raise item
+        asked = deque([reader.submit(next, frames, None)])
+        while (frame := asked.popleft().result()) is not None:
+            depth = min(int(BYTES / frame_bytes(frame)) + 2, FRAMES)
+            asked.extend(reader.submit(next, frames, None) for _ in range(depth - len(asked)))
+            yield frame
     finally:
-        closed.set()
-        while not ready.empty():  # which leaves room for its last two
-            ready.get()
-        thread.join()
+        reader.shutdown(cancel_futures=True)
+        frames.close()

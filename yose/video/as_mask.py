@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..masks.levels import Levels, brightness, sampling_stride
+from ..masks.levels import MOST_LABELS, Levels, brightness, sampling_stride
 from ..masks.reading import MaskFrames
+from ..pictures.exr import is_depth
 from ..pictures.filters import TURNS, Filters, turns
 from ..pictures.picture import Picture
 from ..pictures.pixel_formats import channels
@@ -24,6 +25,8 @@ def _scaled(plane: np.ndarray, black: float, white: float) -> np.ndarray:
         varied = darkest != plane.max(1)  # most rows of a mask are flat, and looking up each pixel is slow
         scaled[:], scaled[varied] = table[darkest, None], table.take(plane[varied])
         return scaled
+    if black == 0 and white > 255 and plane.max() <= max(white // 256, MOST_LABELS):
+        return np.minimum(plane, MOST_LABELS) / np.float32(255)  # labels count from 1 at any depth
     return ((plane.astype(np.float32) - black) / (white - black)).clip(0, 1)
 
 
@@ -53,23 +56,33 @@ def _alpha(picture: Picture) -> np.ndarray:
 
 def as_mask(footage: Footage, tick: Callable[[float], None] = lambda done: None) -> MaskFrames:
     if isinstance(footage, InMemory):
-        return MaskFrames.of(
-            footage.alpha if footage.alpha is not None and footage.facts.transparent else footage.images[..., :3]
-        )
-    colour, colour_levels, alpha_levels = _Colour(), Levels(), Levels()
+        colours = footage.images[..., :3]
+        if footage.alpha is None or not footage.facts.transparent:
+            return MaskFrames.of(colours)
+        unused = not footage.alpha.any() and MaskFrames.of(colours).levels.two_toned
+        return MaskFrames.of(colours if unused else footage.alpha)
+    colour, colour_levels, alpha_levels, any_alpha = _Colour(), Levels(), Levels(), False
 
     def look(picture: Picture, done: float) -> None:
+        nonlocal any_alpha
         tick(done)
         colour_levels.add(colour(picture, sampling_stride(picture.box.area)))
         if picture.alpha is not None:
             alpha_levels.add(_alpha(picture))
+            any_alpha = any_alpha or bool(picture.alpha.any())
 
     facts = footage.survey(look)
-    read: Callable[[Picture], np.ndarray] = _alpha if facts.transparent else colour
+    # Compositors write a matte to RGB and leave the alpha empty. A cut-out with nothing in it is an empty mask.
+    by_alpha = facts.transparent and (any_alpha or not colour_levels.two_toned)
+    others = [name for name in facts.other_channels if not is_depth(name)]
+    if others and not by_alpha and not colour_levels.two_toned:
+        raise ValueError(
+            f"The picture in {footage.name} is not a matte, and its files also have the channels {', '.join(others)}. "
+            "Export the one that is the mask alone."
+        )
+    read: Callable[[Picture], np.ndarray] = _alpha if by_alpha else colour
 
     def frames() -> Iterator[np.ndarray]:
         return (np.ascontiguousarray(read(Picture(frame))) for frame in footage.frames())
 
-    return MaskFrames(
-        facts.shape[0], frames, alpha_levels if facts.transparent else colour_levels, facts.upright_aspect
-    )
+    return MaskFrames(facts.shape[0], frames, alpha_levels if by_alpha else colour_levels, facts.upright_aspect)

@@ -2,15 +2,21 @@
 
 import itertools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
 import av
 
+from .container import picture_stream
+
 SHORTFALL = 0.25  # seconds; headers round, and count a codec's lead-in
 EBML, SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 SKIPPED = 600  # bytes between two Matroska packets that are more than its own markup
+
+
+def damaged(name: str, how: str | None) -> ValueError:
+    return ValueError(f"{name} is damaged or is not a video: {how}. If it was copied here, copy it again.")
 
 
 def joinable(container: Any) -> bool:
@@ -33,24 +39,50 @@ def missing_bytes(head: bytes, size: int) -> str | None:
 
 
 class Audit:
-    """Is shown every packet that is read, in order."""
+    """Is shown every packet that is read, in order, and what each gives. It raises at the first sign of damage."""
 
-    def __init__(self, container: Any) -> None:
-        self.container, self.video = container, container.streams.video[0]
-        self.end = Fraction(0)  # of the latest packet of any stream
-        self.packets = 0  # of the video
+    def __init__(self, name: str, container: Any) -> None:
+        self.name, self.container, self.video = name, container, picture_stream(container)
+        context = self.video.codec_context  # which forgets the container's tags once it has decoded a frame
+        self.colour_tags = int(context.colorspace), int(context.color_primaries), int(context.color_trc)
+        self.sizes: list[int] = []  # of the video's packets
+        self.started, self.failures = False, 0  # whether a sound frame has come, and how many packets gave an error
+        self._end = Fraction(0)  # of the latest packet of any stream
         self._position: int | None = None
-        self._skipped = False
+        self._skipped = self._finished = False
 
-    def add(self, packet: av.Packet) -> str | None:
+    def _refuse(self, fault: str | None) -> None:
+        if fault:
+            raise damaged(self.name, fault)
+
+    def watch(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        for packet in packets:
+            if packet.size and packet.stream is self.video:
+                self.sizes.append(packet.size)
+            self._refuse(self._add(packet))
+            yield packet
+        self._finished = True
+
+    def decoded(self, frames: Sequence[av.VideoFrame] | None) -> None:
+        """None is an error. A clip that was cut without encoding may begin with frames that cannot be shown."""
+        self.failures += frames is None
+        if frames is None or any(frame.is_corrupt for frame in frames):
+            self._refuse("a frame cannot be decoded" if self.started and not joinable(self.container) else None)
+        else:
+            self.started |= bool(frames)
+
+    def finish(self, stamps: Sequence[Any]) -> None:
+        """With the frames' timestamps, if they are in order."""
+        self._refuse((self._lost_end() if self._finished else None) or self._lost_middle(stamps))
+
+    def _add(self, packet: av.Packet) -> str | None:
         """What is wrong with this packet, if anything."""
         if not packet.size or joinable(self.container):
             return None
         if packet.is_corrupt:
             return "it ends in the middle of a frame"
-        self.packets += packet.stream.index == self.video.index
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-            self.end = max(self.end, (stamp + (packet.duration or 0)) * packet.time_base)
+            self._end = max(self._end, (stamp + (packet.duration or 0)) * packet.time_base)
         if packet.pos is not None and not packet.has_sidedata("matroska_block_additional"):
             self._skipped |= self._position is not None and packet.pos - self._position > SKIPPED
         self._position = (
@@ -58,7 +90,7 @@ class Audit:
         )
         return None
 
-    def lost_middle(self, stamps: Sequence[Any]) -> str | None:
+    def _lost_middle(self, stamps: Sequence[Any]) -> str | None:
         """Matroska's reader passes over what it cannot parse. That shows as a gap in both the bytes and the frames."""
         steps = [later - earlier for earlier, later in itertools.pairwise(stamps)]
         if (
@@ -70,7 +102,7 @@ class Audit:
             return f"frames are missing after frame {steps.index(max(steps))}"
         return None
 
-    def lost_end(self) -> str | None:
+    def _lost_end(self) -> str | None:
         """For a file that was read to its end. An edit list shortens the stated length too, and so passes."""
         container = self.container
         if joinable(container):
@@ -78,6 +110,6 @@ class Audit:
         stated = (container.duration or 0) / av.time_base
         if container.format.name == "avi":  # whose reader scales the length to the bytes that there are
             stated = float(self.video.frames * self.video.time_base)
-        if stated - self.end > min(SHORTFALL, stated / 4) and self.packets != self.video.frames:
-            return f"it ends after {float(self.end):.2f} of its {stated:.2f} seconds"
+        if stated - self._end > min(SHORTFALL, stated / 4) and len(self.sizes) != self.video.frames:
+            return f"it ends after {float(self._end):.2f} of its {stated:.2f} seconds"
         return None

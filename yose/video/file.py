@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -14,98 +15,143 @@ import numpy as np
 
 from ..boxes import Box
 from ..limits import check_clip
-from ..pictures.filters import TURNS, UNSPECIFIED, Filters, addressing, turns
-from .damage import Audit, joinable, missing_bytes
+from ..pictures.filters import UNSPECIFIED, Filters, turns, upright
+from ..pictures.side_data import is_mirrored
+from .container import open_container, picture_stream
+from .damage import Audit, damaged, joinable, missing_bytes
 from .footage import Facts, Footage, Inspection, Look
+from .preparer import Preparer
+from .source_file import SourceFile
 from .timing import in_order, timeline
 
 JOIN = 10  # seconds: in a broadcast stream, a longer step between timestamps is the start of another recording
 BACK_OFF = (0, 2, 10)  # seconds before a frame to seek to, since some containers land late
+DECODE_ON = 4  # seconds: to a frame that is nearer than this, decoding on is quicker than seeking
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha
+CHECKSUMMED = ("ffv1", "png")  # asked to be strict, other decoders refuse sound files too, such as any cut open GOP
+
+
+@dataclass(frozen=True)
+class FrameIndex:
+    """What the survey found of how the frames are stored."""
+
+    stamps: tuple[int | None, ...]
+    keys: tuple[bool, ...]  # per frame, whether decoding can start there
+    in_order: bool  # whether timestamps can be trusted to find a frame
+    busiest_second: int  # bits
+
+
+def _decoder(video: Any) -> Any:
+    decoder = video.codec_context
+    if {key.lower(): value for key, value in video.metadata.items()}.get("alpha_mode") == "1":
+        decoder = av.CodecContext.create(ALPHA_DECODERS.get(decoder.name, decoder.name), "r")
+    decoder.thread_type = "AUTO"
+    decoder.options = {"err_detect": "crccheck+explode"} if decoder.name in CHECKSUMMED else {}
+    return decoder
+
+
+def _from_key_frame(container: Any, stamp: int, seconds: int) -> Iterator[av.Packet] | None:
+    """The packets from a key frame about so many seconds before the timestamp, or None if the seek lands after it."""
+    video = picture_stream(container)
+    try:
+        container.seek(max(stamp - int(seconds / video.time_base), 0), stream=video)
+    except av.FFmpegError:
+        return None
+    packets = container.demux()
+    key = next((packet for packet in packets if packet.stream is video and packet.is_keyframe), None)
+    return itertools.chain([key], packets) if key is not None and key.pts is not None and key.pts <= stamp else None
 
 
 class VideoFile(Footage):
     """`duration` seconds (0 for the rest) from `start`, as the host counts them. `crop` is in the upright frame."""
 
+    _index: FrameIndex
+
     def __init__(
         self, source: str | io.BytesIO, start: float = 0, duration: float = 0, crop: Box | None = None
     ) -> None:
-        self.source, self.start, self.duration, self.crop = source, start, duration, crop
-        self.name = Path(source).name if isinstance(source, str) else "The video"
+        self.source = source.getvalue() if isinstance(source, io.BytesIO) else SourceFile(Path(source))
+        self.start, self.duration, self.crop = start, duration, crop
+        self.name = self.path.name if self.path else "The video"
         self.trimmed = bool(start or duration)
-        self.keys: list[bool] = []  # per frame, whether decoding can start there
-        self.busiest_second = 0  # bits
-        self._stamps: list[int | None] = []
-        self._origin = Fraction(0)
 
     @property
-    def origin(self) -> Fraction:
-        return self._origin
+    def path(self) -> Path | None:
+        return self.source.path if isinstance(self.source, SourceFile) else None
 
     @property
-    def in_order(self) -> bool:
-        """Whether timestamps can be trusted to find a frame."""
-        return self.facts.shape[0] > 0 and self.seek_beyond < np.inf
+    def file(self) -> "VideoFile":
+        return self
+
+    @property
+    def index(self) -> FrameIndex:
+        self.survey()
+        return self._index
+
+    @property
+    def seek_beyond(self) -> float:
+        return DECODE_ON * float(self.facts.timeline.rate) if self.index.in_order else np.inf
 
     def identity(self) -> object:
-        if isinstance(self.source, str):
-            status = os.stat(self.source)
-            return str(self.source), status.st_size, status.st_mtime_ns, self.start, self.duration, self.crop
-        return self.source.getvalue(), self.start, self.duration, self.crop
+        source = self.source.identity() if isinstance(self.source, SourceFile) else self.source
+        return source, self.start, self.duration, self.crop
 
-    def _damaged(self, how: str | None) -> ValueError:
-        return ValueError(f"{self.name} is damaged or is not a video: {how}. If it was copied here, copy it again.")
+    def check(self, quick: bool = False) -> None:
+        """Refuse a file that has changed since it was first opened."""
+        if isinstance(self.source, SourceFile):
+            self.source.check(quick)
 
     @contextlib.contextmanager
     def tracks(self) -> Iterator[Any]:
-        source = str(self.source) if isinstance(self.source, str) else io.BytesIO(self.source.getvalue())
+        self.check()
         try:
-            container = av.open(source, metadata_errors="replace")
+            container = open_container(io.BytesIO(self.source) if isinstance(self.source, bytes) else str(self.path))
         except (av.InvalidDataError, av.EOFError) as error:
-            raise self._damaged(error.strerror) from error
+            raise damaged(self.name, error.strerror) from error
         with container:
-            if not container.streams.video or container.streams.video[0].codec_context is None:
+            if (video := picture_stream(container)) is None or video.codec_context is None:
                 raise ValueError(f"{self.name} has no video stream that FFmpeg can decode.")
             yield container
 
-    @contextlib.contextmanager
-    def demuxing(self, stamp: int | None) -> Iterator[tuple[Any, Iterable[av.Packet]]]:
-        """The container, and its packets from a key frame at or before the video's timestamp `stamp`."""
+    def _starts(self, stamp: int | None) -> Generator[tuple[Any, Iterator[av.Packet], bool], None, None]:
+        """Ever earlier places to start from for a timestamp: a container, its packets, and whether those are all."""
         for seconds in BACK_OFF if stamp else ():
             with self.tracks() as container:
-                video = container.streams.video[0]
-                try:
-                    container.seek(max((stamp or 0) - int(seconds / video.time_base), 0), stream=video)
-                except av.FFmpegError:
-                    break
-                packets = container.demux()
-                key = next((p for p in packets if p.stream.index == video.index and p.is_keyframe), None)
-                if key is not None and key.pts is not None and key.pts <= stamp:
-                    yield container, itertools.chain([key], packets)
-                    return
+                if packets := _from_key_frame(container, stamp or 0, seconds):
+                    yield container, packets, False
         with self.tracks() as container:
-            yield container, container.demux()
+            yield container, container.demux(), True
 
-    def _decode(self, container: Any, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-        video, started = container.streams.video[0], False
-        decoder, matrix = video.codec_context, video.colorspace
-        if {key.lower(): value for key, value in video.metadata.items()}.get("alpha_mode") == "1":
-            decoder = av.CodecContext.create(ALPHA_DECODERS.get(decoder.name, decoder.name), "r")
-        decoder.thread_type, strict = "AUTO", not joinable(container)
-        decoder.options = {"err_detect": "crccheck+explode"} if strict else {}
-        for packet in packets:
-            if packet.stream.index == video.index:
-                try:
-                    frames = decoder.decode(packet)
-                except av.FFmpegError as error:
-                    if started and strict:  # a clip cut without encoding may begin with frames that it cannot show
-                        raise self._damaged("a frame cannot be decoded") from error
-                    continue
-                started |= bool(frames)
-                for frame in frames:
-                    if frame.colorspace == UNSPECIFIED:  # some files are tagged only in the container
-                        frame.colorspace = matrix
-                    yield frame
+    def _decode(self, video: Any, packets: Iterable[av.Packet], audit: Audit | None) -> Iterator[av.VideoFrame]:
+        decoder, matrix = _decoder(video), video.codec_context.colorspace
+        for packet in audit.watch(packets) if audit else packets:
+            if packet.stream is not video:
+                continue
+            self.check(quick=True)
+            try:
+                frames = decoder.decode(packet)
+            except av.FFmpegError:
+                frames = None
+            if audit:
+                audit.decoded(frames)
+            for frame in frames or ():
+                if frame.colorspace == UNSPECIFIED:  # some files are tagged only in the container
+                    frame.colorspace = matrix
+                yield frame
+
+    @contextlib.contextmanager
+    def _decoding(self, stamp: int | None, audited: bool = False) -> Iterator[tuple[Any, Preparer, Any]]:
+        """The trimmed part's frames from a timestamp or before it, what prepares them, and their audit if asked."""
+        with contextlib.closing(self._starts(stamp)) as starts:
+            for container, packets, from_the_top in starts:
+                video, audit = picture_stream(container), Audit(self.name, container) if audited else None
+                frames = self._decode(video, packets, audit)
+                first = next(frames, None)
+                # Where the picture is refreshed a strip at a time, the first whole frame is long after the key frame.
+                if from_the_top or (first and first.pts is not None and first.pts <= stamp and not first.is_corrupt):  # type: ignore[operator]
+                    frames = self._trim(itertools.chain([first] if first else [], frames), Fraction(video.time_base))
+                    yield frames, Preparer(first is not None and is_mirrored(first), self.crop), audit
+                    return
 
     def _trim(self, frames: Iterator[av.VideoFrame], unit: Fraction) -> Iterator[av.VideoFrame]:
         if not self.trimmed:
@@ -114,83 +160,93 @@ class VideoFile(Footage):
         frames = itertools.dropwhile(lambda frame: frame.pts is None or frame.pts < first, frames)
         return itertools.takewhile(lambda frame: frame.pts is None or frame.pts < end, frames)
 
-    def _prepared(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-        filters: dict[object, Filters] = {}
-        for frame in frames:
-            if (key := (frame.format.name, turns(frame))) not in filters:
-                filters[key] = Filters(addressing(frame.format.name) + self._cropping(frame))
-            yield filters[key](frame)
-
-    def _cropping(self, frame: av.VideoFrame) -> list[str]:
-        if (box := self.crop) is None:
-            return []
-        height, width = (frame.width, frame.height) if turns(frame) % 2 else (frame.height, frame.width)
-        for _ in range(turns(frame)):  # back to how the frame is stored
-            box, height, width = Box(box.left, height - box.bottom, box.right, height - box.top), width, height
-        return [f"crop={box.width}:{box.height}:{box.left}:{box.top}:exact=1"]
-
     def _trim_stamp(self) -> int | None:
+        if not self.start:
+            return None
         with self.tracks() as container:
-            return int(self.start / container.streams.video[0].time_base)
+            return int(self.start / picture_stream(container).time_base)
 
-    def survey(self, look: Look | None = None) -> Facts:
-        with open(self.source, "rb") if isinstance(self.source, str) else io.BytesIO(self.source.getvalue()) as file:
+    def _refuse_at_once(self) -> None:
+        """What the header alone shows to be cut short, or too large."""
+        self.check()
+        with io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source.path.open("rb") as file:
             if fault := missing_bytes(file.read(256), file.seek(0, os.SEEK_END)):
-                raise self._damaged(fault)
-        with self.demuxing(self._trim_stamp()) as (container, packets):
-            video, audit, sizes, finished = container.streams.video[0], Audit(container), [], []
+                raise damaged(self.name, fault)
+        with self.tracks() as container:
+            video = picture_stream(container)
+            height, width = max(video.codec_context.height, 1), max(video.codec_context.width, 1)
+            check_clip(1 if self.trimmed else max(video.frames, 1), height, width)
+
+    def _no_frames(self, audit: Audit) -> ValueError:
+        codec = audit.video.codec_context.codec.canonical_name
+        if codec == "webp":
+            return ValueError(
+                f"{self.name} is an animated WebP, which needs PyAV 19, and this is {av.__version__}. "
+                "Convert it to a video or to PNG frames."
+            )
+        if audit.failures and not audit.started:
+            return ValueError(f"{self.name} is damaged, or is a kind of {codec} that FFmpeg cannot decode.")
+        return ValueError(f"{self.name} has no frames{' in the trimmed part' * self.trimmed}.")
+
+    def _last_duration(self, container: Any, last: av.VideoFrame) -> int:
+        """MP4 lists durations in the order of decoding, so only the track's length tells of a last frame that holds."""
+        video = picture_stream(container)
+        if "mp4" not in container.format.name or self.duration or last.pts is None or not video.duration:
+            return last.duration or 0
+        return max((video.start_time or 0) + video.duration - last.pts, last.duration or 0)
+
+    def _inspect(self, look: Look | None) -> Facts:
+        self._refuse_at_once()
+        with self._decoding(self._trim_stamp(), audited=True) as (frames, prepare, audit):
+            container, video, context = audit.container, audit.video, audit.video.codec_context
             rates = [Fraction(rate) for rate in (video.guessed_rate, video.average_rate) if rate] or [Fraction(24)]
-            check_clip(1 if self.trimmed else max(video.frames, 1), max(video.height, 1), max(video.width, 1))
             seconds = self.duration or (container.duration or 0) / av.time_base - self.start
-
-            def audited() -> Iterator[av.Packet]:
-                for packet in packets:
-                    if fault := audit.add(packet):
-                        raise self._damaged(fault)
-                    if packet.stream.index == video.index:
-                        sizes.append(packet.size)
-                    yield packet
-                finished.append(True)
-
-            inspection, stamps, self.keys = Inspection(self.name, look, seconds * rates[-1]), [], []
-            for frame in self._prepared(self._trim(self._decode(container, audited()), video.time_base)):
+            inspection, stamps, keys = Inspection(self.name, look, seconds * rates[-1], prepare.mirrored), [], []
+            for frame in map(prepare, frames):
                 inspection.add(frame)
                 stamps.append(frame.pts)
-                self.keys.append(frame.key_frame or video.codec_context.codec.intra_only)  # some are not marked
-            ordered = bool(stamps) and in_order(
-                stamps, longest := JOIN / video.time_base if joinable(container) else np.inf
-            )
-            if fault := (audit.lost_end() if finished else None) or (audit.lost_middle(stamps) if ordered else None):
-                raise self._damaged(fault)
+                keys.append(frame.key_frame or context.codec.intra_only)  # some are not marked
+            unit = Fraction(video.time_base)
+            longest = float(JOIN / unit) if joinable(container) else np.inf
+            ordered = bool(stamps) and in_order(stamps, longest)
+            audit.finish(stamps if ordered else [])
             if not stamps:
-                raise ValueError(f"{self.name} has no frames{' in the trimmed part' * self.trimmed}.")
+                raise self._no_frames(audit)
+            times = timeline(stamps, self._last_duration(container, frame), unit, rates, longest)
             first = stamps[0] if ordered or self.trimmed or video.start_time is None else video.start_time
-            self._stamps, self._origin = stamps, (first or 0) * Fraction(video.time_base)
-            self.seek_beyond = 4 * float(rates[-1]) if ordered else np.inf
-            second = max(min(round(rates[-1]), len(sizes)), 1)
-            self.busiest_second = int(8 * np.convolve(sizes, np.ones(second)).max() * rates[-1] / second)
-            times = timeline(stamps, frame.duration or 0, Fraction(video.time_base), rates, longest)
-            self.facts = inspection.facts(times, Fraction(video.sample_aspect_ratio or 1))
-        return self.facts
+            facts = replace(
+                inspection.facts(times, Fraction(video.sample_aspect_ratio or 1)),
+                origin=(first or 0) * unit,
+                codec=context.codec.canonical_name,
+                colour_tags=audit.colour_tags,
+            )
+            second = max(min(round(times.rate), len(audit.sizes)), 1)
+            busiest = int(8 * np.convolve(audit.sizes, np.ones(second)).max() * times.rate / second)
+        self._index = FrameIndex(tuple(stamps), tuple(keys), ordered, busiest)
+        return facts
 
-    def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
-        seeks = start > 0 and self.in_order
-        with self.demuxing(self._stamps[start] if seeks else self._trim_stamp()) as (container, packets):
-            frames = self._trim(self._decode(container, packets), container.streams.video[0].time_base)
-            if seeks:
-                frames = itertools.dropwhile(lambda frame: frame.pts != self._stamps[start], frames)
-            yield from self._prepared(frames if seeks else itertools.islice(frames, start, None))
+    def _frames(self, start: int) -> Generator[av.VideoFrame, None, None]:
+        stamp = self.index.stamps[start] if start > 0 and self.index.in_order else None
+        with self._decoding(self._trim_stamp() if stamp is None else stamp) as (frames, prepare, _):
+            if stamp is None:
+                yield from map(prepare, itertools.islice(frames, start, None))
+            else:
+                yield from map(prepare, itertools.dropwhile(lambda frame: frame.pts != stamp, frames))
 
     def packets(self) -> Generator[av.Packet, None, None]:
         """Each frame's packet, for a file whose timestamps are in order and whose frames are stored in that order."""
-        wanted = set(self._stamps)
-        with self.demuxing(self._trim_stamp()) as (container, packets):
-            index = container.streams.video[0].index
-            yield from (packet for packet in packets if packet.stream.index == index and packet.pts in wanted)
+        wanted = set(self.index.stamps)
+        with contextlib.closing(self._starts(self._trim_stamp())) as starts:
+            container, packets, _ = next(starts)
+            video = picture_stream(container)
+            for packet in packets:
+                if packet.stream is video and packet.pts in wanted:
+                    self.check(quick=True)
+                    yield packet
 
     def rgb(self, start: int = 0) -> Iterator[np.ndarray]:
         """Upright uint8 frames [H, W, 3]."""
         filters: dict[int, Filters] = {}
         for frame in self.frames(start):
-            upright = filters.setdefault(turns(frame), Filters([*TURNS[turns(frame)], "scale", "format=rgb24"]))
-            yield upright(frame).to_ndarray()
+            to_rgb = filters.setdefault(turns(frame), Filters([*upright(turns(frame)), "scale", "format=rgb24"]))
+            yield to_rgb(frame).to_ndarray()

@@ -1,26 +1,30 @@
 """Frames from any source: a video file, a folder of pictures, or memory."""
 
 import contextlib
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import av
 from torch import Tensor
 
 from ..boxes import Box
 from ..limits import check_clip
-from ..pictures.filters import top_field_first, turns
+from ..pictures.filters import UNSPECIFIED, top_field_first, turns
 from ..pictures.picture import Picture
 from ..pictures.pixel_formats import layout
 from .ahead import ahead, frame_bytes
 from .timing import Timeline
 
+if TYPE_CHECKING:
+    from .file import VideoFile
+
 HELD_FRAMES, HELD_BYTES = 177, 1.2e9  # a reader keeps a window and the donors around it, unless they are very large
 Read = Callable[[int, Box], Tensor]  # a box of a frame, as RGB [h, w, 3]
+ColourTags = tuple[int, int, int]  # FFmpeg's numbers for the matrix, the primaries and the transfer curve
+UNTAGGED = (UNSPECIFIED, UNSPECIFIED, UNSPECIFIED)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Facts:
     pixel_aspect: Fraction = Fraction(1)  # as stored, before any rotation
     turns: int = 0
     fields: tuple[int, ...] = ()  # if interlaced, the first row of each field, in the order that they are shown
+    mirrored: bool = False  # the frames come flipped top to bottom from how they are stored
+    origin: Fraction = Fraction(0)  # when the first frame is shown, on the clock of the footage's `tracks`
+    codec: str = ""
+    colour_tags: ColourTags = UNTAGGED
+    other_channels: tuple[str, ...] = ()  # that an EXR file has besides the picture
 
     @property
     def upright_aspect(self) -> Fraction:
@@ -50,38 +59,68 @@ Look = Callable[[Picture, float], None]  # is shown each frame, and roughly how 
 
 
 class Footage(ABC):
-    """Where it is interlaced, a `Read` and a patch count fields, each a frame of half the height."""
+    """It is surveyed once and never changes, since every result that is made from it goes on reading it.
+
+    Where it is interlaced, a `Read` and a patch count fields, each a frame of half the height.
+    """
 
     name: str
     timed = True  # whether its frame rate is known
     trimmed = False  # whether `tracks` has more than goes with these frames
-    seek_beyond: float = 0  # so many frames ahead, starting again is quicker than decoding on
+    _facts: Facts | None = None
 
     @abstractmethod
-    def survey(self, look: Look | None = None) -> Facts:
-        """Read every frame, and refuse footage that is damaged or past the limits."""
+    def _inspect(self, look: Look | None) -> Facts:
+        """The first survey. It may be cancelled at any frame, and so must keep nothing until it has ended."""
 
     @abstractmethod
-    def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
-        """Frames in an addressable pixel format."""
+    def _frames(self, start: int) -> Generator[av.VideoFrame, None, None]: ...
 
     @abstractmethod
     def identity(self) -> object:
         """Values that change whenever the frames might."""
 
-    @functools.cached_property
+    @property
+    def file(self) -> "VideoFile | None":
+        """The video file whose codec and container a master should have, if there is one."""
+        return None
+
+    @property
+    def seek_beyond(self) -> float:
+        """So many frames ahead, starting again is quicker than decoding on."""
+        return 0
+
+    def _show(self, look: Look | None, count: int) -> None:
+        if look:
+            for number, frame in enumerate(self.frames(), 1):
+                look(Picture(frame), number / count)
+
+    def survey(self, look: Look | None = None) -> Facts:
+        """Show every frame to `look`, and refuse footage that is damaged or past the limits."""
+        if self._facts is None:
+            self._facts = self._inspect(look)
+        else:
+            self._show(look, self._facts.shape[0])
+        return self._facts
+
+    @property
     def facts(self) -> Facts:
         return self.survey()
+
+    def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
+        """Frames in an addressable pixel format. Once surveyed, footage gives all that it had then, or an error."""
+        count = start
+        with contextlib.closing(self._frames(start)) as frames:
+            for frame in frames:
+                count += 1
+                yield frame
+        if self._facts and count != self._facts.shape[0]:
+            raise ValueError(f"{self.name} had {self._facts.shape[0]} frames when it was first read, and now has not.")
 
     @contextlib.contextmanager
     def tracks(self) -> Iterator[Any]:
         """An open container with the sound and whatever else goes with the frames, or None."""
         yield None
-
-    @property
-    def origin(self) -> Fraction:
-        """When the first frame is shown, on the clock of `tracks`."""
-        return Fraction(0)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Read]:
@@ -92,8 +131,8 @@ class Footage(ABC):
 class Inspection:
     """What every survey does with each frame."""
 
-    def __init__(self, name: str, look: Look | None, expected: float) -> None:
-        self.name, self.look, self.expected = name, look, max(expected, 1)
+    def __init__(self, name: str, look: Look | None, expected: float, mirrored: bool = False) -> None:
+        self.name, self.look, self.expected, self.mirrored = name, look, max(expected, 1), mirrored
         self.count, self.transparent = 0, False
         self.first: Picture | None = None
         self.fields: tuple[int, ...] = ()
@@ -107,7 +146,8 @@ class Inspection:
             raise ValueError(f"{self.name} changes size from {sizes} at frame {self.count - 1}. Split it there.")
         if picture.alpha is not None and not self.transparent:
             self.transparent = picture.alpha.min() < 0.995 * picture.peak  # ProRes rounds full alpha down
-        if frame.interlaced_frame and not self.fields and not turns(frame) and min(picture.box.size) >= 16:
+        as_stored = not (turns(frame) or self.mirrored)
+        if frame.interlaced_frame and not self.fields and as_stored and min(picture.box.size) >= 16:
             self.fields = () if frame.height % 2 else (0, 1) if top_field_first(frame) else (1, 0)
         if self.look:
             self.look(picture, min(self.count / self.expected, 1))
@@ -115,9 +155,8 @@ class Inspection:
     def facts(self, timeline: Timeline, pixel_aspect: Fraction = Fraction(1)) -> Facts:
         assert self.first
         shape, frame = (self.count, *self.first.box.size), self.first.frame
-        return Facts(
-            shape, timeline, frame.format.name, bool(self.transparent), pixel_aspect, turns(frame), self.fields
-        )
+        orientation = turns(frame), self.fields, self.mirrored
+        return Facts(shape, timeline, frame.format.name, bool(self.transparent), pixel_aspect, *orientation)
 
 
 class Cursor:
@@ -136,13 +175,11 @@ class Cursor:
             self.close()
             self._frames, self._next = self.footage.frames(index), index
             self._frames = ahead(self._frames) if self._most > 1 else self._frames
-        while self._next <= index:
-            if (frame := next(self._frames, None)) is None:
-                raise ValueError(f"{self.footage.name} has changed since it was read. Run the job again.")
-            self._held[self._next], self._next = frame, self._next + 1
-            room = HELD_BYTES // frame_bytes(frame)
-            while len(self._held) > max(min(self._most, room), 1):
-                del self._held[next(iter(self._held))]
+        for number in range(self._next, index + 1):
+            self._held[number], self._next = (frame := next(self._frames)), number + 1
+            room = max(int(min(self._most, HELD_BYTES // frame_bytes(frame))), 1)
+            for oldest in list(self._held)[:-room]:
+                del self._held[oldest]
         return self._held[index]
 
     def read(self, index: int, box: Box) -> Tensor:

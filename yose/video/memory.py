@@ -1,7 +1,7 @@
 """Frames that are in memory already."""
 
 import contextlib
-import io
+import functools
 from collections.abc import Generator, Iterator
 from fractions import Fraction
 from typing import Any
@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ..limits import check_clip
-from ..pictures.picture import Picture
-from .footage import Facts, Footage, Look, Read
+from .footage import UNTAGGED, ColourTags, Facts, Footage, Look, Read
+from .sound import Sound, as_wave, open_wave
 from .timing import Timeline
 
 DEFAULT_RATE = Fraction(24)
@@ -43,44 +43,43 @@ class InMemory(Footage):
     name = "The clip"
 
     def __init__(
-        self, images: Tensor, rate: Fraction | None = None, sound: Any = None, alpha: Tensor | None = None
+        self,
+        images: Tensor,
+        rate: Fraction | None = None,
+        sound: Sound | None = None,
+        alpha: Tensor | None = None,
+        colour_tags: ColourTags = UNTAGGED,
     ) -> None:
         shape = clip_shape(images)
         self.images, self.sound, self.timed = images, sound, rate is not None
         self.alpha = alpha.reshape(shape) if alpha is not None else images[..., 3] if images.shape[3] == 4 else None
         transparent = self.alpha is not None and bool(unit_floats(self.alpha.min()) < 1)
         timeline = Timeline.even(len(images), Fraction(rate or DEFAULT_RATE).limit_denominator(1001))
-        self.facts = Facts(shape, timeline, "rgba64le" if transparent else "rgb48le", transparent)
+        pixel_format = "rgba64le" if transparent else "rgb48le"
+        self._known = Facts(shape, timeline, pixel_format, transparent, colour_tags=colour_tags)
 
     def identity(self) -> object:
         return self.images
 
-    def survey(self, look: Look | None = None) -> Facts:
-        for index, frame in enumerate(self.frames() if look else ()):
-            look(Picture(frame), index / len(self.images))  # type: ignore[misc]
-        return self.facts
+    def _inspect(self, look: Look | None) -> Facts:
+        self._show(look, len(self.images))
+        return self._known
 
-    def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
+    def _frames(self, start: int) -> Generator[av.VideoFrame, None, None]:
         for index in range(start, len(self.images)):
             parts = [self.images[index, ..., :3]]
-            parts += [self.alpha[index, ..., None]] if self.alpha is not None and self.facts.transparent else []
+            parts += [self.alpha[index, ..., None]] if self.alpha is not None and self._known.transparent else []
             yield rgb_frame(torch.cat([unit_floats(part) for part in parts], -1))
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Read]:
         yield lambda index, box: unit_floats(self.images[(index, *box.slices, slice(3))])
 
+    @functools.cached_property
+    def _wave(self) -> bytes | None:
+        return as_wave(self.sound, float(self.facts.timeline.seconds(-1))) if self.sound else None
+
     @contextlib.contextmanager
     def tracks(self) -> Iterator[Any]:
-        if not self.sound:
-            yield None
-            return
-        samples, rate, file = self.sound["waveform"][0], int(self.sound["sample_rate"]), io.BytesIO()
-        samples = samples[:, : round(rate * self.facts.timeline.seconds(-1))].float().cpu().contiguous().numpy()
-        with av.open(file, "w", "wav") as wave:
-            stream = wave.add_stream("pcm_s24le", rate, layout=f"{len(samples)}c")
-            frame = av.AudioFrame.from_ndarray(samples, "fltp", f"{len(samples)}c")
-            frame.sample_rate = rate
-            wave.mux([*stream.encode(frame), *stream.encode(None)])
-        with av.open(io.BytesIO(file.getvalue())) as container:
+        with open_wave(self._wave) as container:
             yield container

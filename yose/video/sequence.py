@@ -1,19 +1,25 @@
 """A folder of numbered pictures as footage."""
 
+import functools
 import itertools
 import re
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
 
-from ..pictures.filters import Filters, addressing
+from ..pictures.exr import ExrFile
+from ..pictures.side_data import is_mirrored
 from .footage import Facts, Footage, Inspection, Look
+from .preparer import Preparer
+from .source_file import SourceFile
 from .timing import Timeline
 
-CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".exr": "exr"}
+EXR, JPEG = "exr", "mjpeg"
+CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".exr": EXR, ".dpx": "dpx", ".jpg": JPEG, ".jpeg": JPEG}
 NUMBERED = re.compile(r"(.*?)(\d*)(\D*)", re.DOTALL)  # the last number in a name
 
 
@@ -23,7 +29,10 @@ def list_frames(folder: Path) -> list[Path]:
         raise ValueError(f"There is no folder {folder}.")
     paths = [path for path in folder.iterdir() if path.suffix.lower() in CODECS and not path.name.startswith(".")]
     if not paths:
-        raise ValueError(f"The folder {folder.name} holds no PNG, TIFF or EXR frames.")
+        raise ValueError(f"The folder {folder.name} holds no PNG, TIFF, EXR, DPX or JPEG frames.")
+    masters = [path for path in paths if CODECS[path.suffix.lower()] != JPEG]
+    if 2 * len(masters) >= len(paths):  # any JPEGs beside them are a poster, or previews
+        paths = masters
     parts = {path: match for path in paths if (match := NUMBERED.fullmatch(path.name.lower()))}
     frames = sorted(paths, key=lambda path: (parts[path].group(1, 3), int(parts[path][2] or 0)))
     for earlier, later in itertools.pairwise(frames):
@@ -38,28 +47,48 @@ def list_frames(folder: Path) -> list[Path]:
 
 
 class ImageSequence(Footage):
-    def __init__(self, paths: Sequence[Path], rate: Fraction) -> None:
-        self.paths, self.rate, self.name = paths, rate, paths[0].parent.name
-        self.codec = CODECS[paths[0].suffix.lower()]
+    def __init__(self, files: Sequence[SourceFile], rate: Fraction) -> None:
+        self.files, self.rate, self.name = files, rate, files[0].path.parent.name
+        self.codec = CODECS[files[0].path.suffix.lower()]
 
     def identity(self) -> object:
-        return [(str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in self.paths]
+        return [file.identity() for file in self.files]
 
-    def frames(self, start: int = 0) -> Generator[av.VideoFrame, None, None]:
-        for path in self.paths[start:]:
-            decoder: Any = av.CodecContext.create(self.codec, "r")
-            decoder.options = {"err_detect": "crccheck+explode"} if self.codec == "png" else {}  # TIFFs bend the rules
-            try:
-                frame, *_ = decoder.decode(av.Packet(path.read_bytes()))
-            except (av.FFmpegError, ValueError) as error:
-                raise ValueError(
-                    f"{path.name} is damaged, or is a kind of {self.codec.upper()} that FFmpeg cannot read."
-                ) from error
-            yield Filters(addressing(frame.format.name))(frame)
+    def exr(self, number: int) -> ExrFile:
+        (file := self.files[number]).check()
+        exr = ExrFile(file.path)
+        file.check(quick=True)
+        return exr
 
-    def survey(self, look: Look | None = None) -> Facts:
-        inspection = Inspection(self.name, look, len(self.paths))
+    def _decoded(self, number: int) -> av.VideoFrame:
+        """One frame as it is stored."""
+        if self.codec == EXR:
+            return self.exr(number).frame()
+        file, data = self.files[number], self.files[number].read_bytes()
+        decoder: Any = av.CodecContext.create(self.codec, "r")
+        decoder.options = {"err_detect": "crccheck+explode"} if self.codec == "png" else {}  # others bend the rules
+        try:
+            if self.codec == JPEG and data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda"):
+                raise ValueError("its last scan has no end, and FFmpeg would make up the rest")
+            frame, *_ = decoder.decode(av.Packet(data))
+        except (av.FFmpegError, ValueError) as error:
+            kind = file.path.suffix[1:].upper()
+            raise ValueError(f"{file.path.name} is damaged, or is a kind of {kind} that FFmpeg cannot read.") from error
+        return frame
+
+    @functools.cached_property
+    def _mirrored(self) -> bool:
+        return is_mirrored(self._decoded(0))
+
+    def _frames(self, start: int) -> Generator[av.VideoFrame, None, None]:
+        yield from map(Preparer(self._mirrored), map(self._decoded, range(start, len(self.files))))
+
+    def _inspect(self, look: Look | None) -> Facts:
+        inspection = Inspection(self.name, look, len(self.files), self._mirrored)
         for frame in self.frames():
             inspection.add(frame)
-        self.facts = inspection.facts(Timeline.even(len(self.paths), self.rate))
-        return self.facts
+        facts = inspection.facts(Timeline.even(len(self.files), self.rate))
+        if self.codec == EXR:
+            first = self.exr(0)
+            return replace(facts, pixel_aspect=first.pixel_aspect, other_channels=first.other_channels)
+        return facts

@@ -7,6 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
+FINE_UNIT = Fraction(1, 60000)  # seconds: the frames of every usual rate start on one, or all but
+HELD = 2.5  # periods: a last frame that lasts longer is held on purpose, as a GIF's often is
+OVERSTATED = 10  # times the true rate: some headers, such as WebP's, give the rate of their clock instead
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -24,6 +28,22 @@ class Timeline:
 
     def seconds(self, frame: int) -> Fraction:
         return self.ticks[frame] * self.unit
+
+    def part(self, frames: range) -> "Timeline":
+        if self.constant:
+            return self.even(len(frames), self.rate)
+        ticks = self.ticks[frames.start : frames.stop + 1]
+        return Timeline(self.rate, self.unit, [tick - ticks[0] for tick in ticks])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Timeline"]) -> "Timeline":
+        if all(part.constant and part.rate == parts[0].rate for part in parts):
+            return cls.even(sum(len(part.ticks) - 1 for part in parts), parts[0].rate)
+        ticks = [0]
+        for part in parts:
+            start = ticks[-1]
+            ticks += [start + round(tick * part.unit / FINE_UNIT) for tick in part.ticks[1:]]
+        return cls(parts[0].rate, FINE_UNIT, ticks)
 
 
 def in_order(stamps: Sequence[int | None], longest_step: float = np.inf) -> bool:
@@ -43,13 +63,16 @@ def timeline(
     times[repeated] = (times[repeated] + times[repeated + 1]) // 2  # one slip does not cost a variable rate
     if not in_order(times.tolist(), longest_step):
         return Timeline.even(len(stamps), rates[0])
+    ticks = times.astype(int).tolist()
+    ticks.append(ticks[-1] + (last_duration or (ticks[-1] - ticks[-2] if len(ticks) > 1 else 0)))
+    if ticks[-1] and (measured := len(stamps) / (ticks[-1] * unit)) * OVERSTATED < rates[-1]:
+        rates = [*rates, measured.limit_denominator(1001)]
     for rate in rates:
         period = float(1 / (rate * unit))
         rounding = min(max(1.01, 0.0011 / unit), period / 4)  # many containers store whole milliseconds
-        if np.abs(times - np.arange(len(times)) * period).max() <= rounding:
+        if np.abs(times - np.arange(len(times)) * period).max() <= rounding and last_duration <= HELD * period:
             return Timeline.even(len(stamps), rate)
-    ticks = times.astype(int).tolist()
-    return Timeline(rates[-1], unit, [*ticks, ticks[-1] + (last_duration or ticks[-1] - ticks[-2])])
+    return Timeline(rates[-1], unit, ticks)
 
 
 def later_timecode(timecode: str, frames: int, rate: Fraction) -> str:

@@ -9,33 +9,46 @@ from typing import Any
 import folder_paths
 from comfy_execution.utils import get_executing_context
 
-from ...delivery.content import Content
 from ...delivery.deliver import deliver
-from ...delivery.early import EarlyFile, Tick, Write, Written
+from ...delivery.drafts import Draft, EarlyDraft, Tick, Write
+from ...delivery.save_video import AUTO, Request, render
 from ...video.fill import Fill
-from .filled_video import FOR_SAVE_VIDEO, temp_folder, write_for_save_video
+from ..folders import drafts_for, temp_drafts
 
 VIDEO_OUTPUT, FILL_OUTPUT = 0, 1
-Wanted = Mapping[object, tuple[Write, Path]]  # by its key in `Fill.written`: how a file is written, and where
+Wanted = Mapping[object, Write]  # by its key in `Fill.written`
 
 
-def _save(content: str, format: str, quality: int, fill: Fill, base: Path, tick: Tick) -> Written:
-    return deliver(Content(fill, content), format, quality, base, tick)
+def _request(inputs: Mapping[str, Any]) -> Request | None:
+    """Save Video's settings, if they are for an MP4. Newer hosts nest them, as in `format.codec.encoding.crf`."""
+    settings = {name.rpartition(".")[2]: inputs[name] for name in sorted(inputs)}
+    format, codec, crf = settings.get("format", AUTO), settings.get("codec", AUTO), settings.get("crf")
+    known = format in (AUTO, "mp4") and codec in (AUTO, "h264") and not isinstance(crf, list | dict)
+    return Request(codec=codec, crf=crf) if known else None
 
 
 def wanted_files(prompt: Mapping[str, Any] | None) -> Wanted:
-    """By the savers that are wired straight to the running node. A setting that is itself wired is not known yet."""
-    context, wanted = get_executing_context(), dict[object, tuple[Write, Path]]()
-    own = context and context.node_id
+    """By the savers that are wired straight to the running node. A setting that is itself wired is not known yet.
+
+    A saver may never run, so these files are only ever begun in the temp folder, which the host empties.
+    """
+    context, wanted = get_executing_context(), dict[object, Write]()
+    own, movable = context and context.node_id, drafts_for(Path(folder_paths.get_output_directory())) == temp_drafts()
     for node in (prompt or {}).values():
         kind, inputs = node.get("class_type"), node.get("inputs", {})
-        if kind == "SaveVideo" and inputs.get("video") == [own, VIDEO_OUTPUT]:
-            wanted[FOR_SAVE_VIDEO] = write_for_save_video, temp_folder()
-        elif kind == "YOSESave" and inputs.get("fill") == [own, FILL_OUTPUT]:
+        if kind == "SaveVideo" and inputs.get("video") == [own, VIDEO_OUTPUT] and (request := _request(inputs)):
+            wanted[request] = functools.partial(render, request, {})
+        elif kind == "YOSESave" and inputs.get("fill") == [own, FILL_OUTPUT] and movable:
             settings = inputs.get("content"), inputs.get("format"), inputs.get("quality", -1)
             if not any(isinstance(value, list | dict) for value in settings):
-                wanted[settings] = functools.partial(_save, *settings), Path(folder_paths.get_output_directory())
+                wanted[settings] = functools.partial(deliver, *settings)
     return wanted
+
+
+def begun_early(fill: Fill, key: object, tick: Tick) -> Draft | None:
+    """The finished draft, if one was begun and did not fail."""
+    early = fill.written.pop(key, None)
+    return early and early.finish(tick)
 
 
 @contextlib.contextmanager
@@ -43,16 +56,16 @@ def writing_early(fill: Fill, wanted: Wanted) -> Iterator[Callable[[int], None]]
     """Gives the function to call with the number of finished frames. Its first call starts the writers."""
 
     def finished(frames: int) -> None:
-        for key, (write, folder) in wanted.items():
+        for key, write in wanted.items():
             if key not in fill.written:
-                fill.written[key] = EarlyFile(fill, write, folder)
+                fill.written[key] = EarlyDraft(fill, write, temp_drafts())
             fill.written[key].reach(frames)
 
     try:
         yield finished
     except BaseException:
-        while fill.written:
-            fill.written.popitem()[1].abandon()
+        for key in list(fill.written):
+            fill.written.pop(key).discard()
         raise
-    for file in fill.written.values():
-        file.reach(fill.footage.facts.shape[0])
+    for draft in fill.written.values():
+        draft.reach(fill.footage.facts.shape[0])

@@ -12,7 +12,8 @@ from ...masks.embedding import OPAQUE
 from ...pictures.patch import Patch
 from ...video.fill import Fill, StoredWindow
 from ...video.memory import clip_shape, unit_floats
-from .filled_video import FilledVideo, temp_folder
+from ..folders import temp_folder
+from .filled_video import FilledVideo
 from .sources import fill_of
 
 

@@ -14,10 +14,13 @@ from ...masks.reading import MaskFrames
 from ...video.as_mask import as_mask
 from ...video.file import VideoFile
 from ...video.fill import Fill
+from ...video.footage import UNTAGGED
+from ...video.joined import Joined
 from ...video.memory import InMemory, unit_floats
 from ...video.sequence import ImageSequence, list_frames
+from ...video.source_file import SourceFile
 from ..folders import input_folder
-from .filled_video import FilledVideo
+from .filled_video import COLOUR_SPACES, FilledVideo
 
 
 def _file(video: Input.Video) -> VideoFile | None:
@@ -26,7 +29,8 @@ def _file(video: Input.Video) -> VideoFile | None:
         return None
     file = VideoFile(video.get_stream_source(), *video.get_active_trim_window())
     with file.tracks() as container:
-        stored = container.streams.video[0].width, container.streams.video[0].height
+        first = container.streams.video[0].codec_context  # which the host measures, even if it is a cover picture
+        stored = first.width, first.height
     # Newer hosts crop lazily, and tell only the size that is left. A crop that we cannot account for is theirs to make.
     left, top, width, height = getattr(video, "_VideoFromFile__crop", None) or (0, 0, 0, 0)
     try:
@@ -44,8 +48,12 @@ def fill_of(video: Input.Video) -> Fill:
         return Fill(video.fill.footage, video.fill.windows)
     if file := _file(video):
         return Fill(file)
-    parts = video.get_components()
-    return Fill(InMemory(parts.images, parts.frame_rate, parts.audio, parts.alpha))
+    if type(video) is getattr(InputImpl, "VideoFromList", None):  # from Concatenate Video, on newer hosts
+        files = [file for part in video.videos if (file := _file(part))]
+        if len(files) == len(video.videos):
+            return Fill(Joined(files, video.complete_audio))
+    parts, space = video.get_components(), video.get_color_space() if hasattr(video, "get_color_space") else ""
+    return Fill(InMemory(parts.images, parts.frame_rate, parts.audio, parts.alpha, COLOUR_SPACES.get(space, UNTAGGED)))
 
 
 def with_images(video: Input.Video, images: Tensor) -> Input.Video:
@@ -79,10 +87,5 @@ def mask_tensor(video: Input.Video, tick: Callable[[float], None]) -> Tensor:
 def load_sequence(folder: str, frame_rate: float) -> Input.Video:
     rate = Fraction(frame_rate).limit_denominator(1000)
     ntsc = Fraction(round(frame_rate * 1.001) * 1000, 1001)  # 23.976 and 29.97 are short for these
-    return FilledVideo(
-        Fill(
-            ImageSequence(
-                list_frames(input_folder(folder)), ntsc if abs(ntsc - rate) < 0.004 and rate.denominator > 1 else rate
-            )
-        )
-    )
+    files = [SourceFile(path) for path in list_frames(input_folder(folder))]
+    return FilledVideo(Fill(ImageSequence(files, ntsc if abs(ntsc - rate) < 0.004 and rate.denominator > 1 else rate)))

@@ -19,7 +19,7 @@ from ...plan.effects import find_effects
 from ...plan.windows import Item, Window
 from ...video.fill import StoredWindow
 from ...video.footage import Read
-from ..media.filled_video import temp_folder
+from ..folders import temp_folder
 from ..models.conditioning import Latent
 from ..models.family import Conditioning
 from ..patch.other_patches import patched_part, patches_blocks

@@ -27,7 +27,7 @@ from ...reveal.following import Place
 from ...video.fill import BYTES_A_PIXEL, Fill, StoredWindow
 from ...video.footage import Read
 from ...video.memory import InMemory, unit_floats
-from ..media.filled_video import temp_folder
+from ..folders import temp_folder
 from ..memory import explain_memory, out_of_memory, release_heap
 from ..progress import Progress
 from ..steps.encode import fit_reference
@@ -185,6 +185,7 @@ class Removal:
         self._check_room()
         advice = "Even the smallest window does not fit, so a lower `working_size` will not help. Free some memory."
         with self.fill.reading() as read, explain_memory(advice):
+            # Each turn fills a window or plans again with lower limits, and `_make_smaller` raises at the lowest.
             while windows:
                 window, failed, self.computed, began = windows.popleft(), False, False, time.monotonic()
                 try:

@@ -6,12 +6,14 @@ from comfy_api.latest import Input
 from torch import Tensor
 
 from ...delivery.movie import Movie
+from ...delivery.save_video import Request, movie_for
 from ...delivery.tracks import COPY, carried
+from ...video.container import readable
 from ...video.file import VideoFile
 from ...video.fill import Fill
 from ...video.memory import InMemory
 from ..media.early import Wanted, writing_early
-from ..media.filled_video import FilledVideo, movie_for_save_video
+from ..media.filled_video import FilledVideo
 from ..media.sources import fill_of, mask_frames, with_images
 from ..progress import Progress
 from .job import Job
@@ -32,12 +34,13 @@ def _saves_as_it_is(movie: Movie) -> bool:
     """Whether Save Video can copy the source itself into an MP4."""
     file = movie.content.fill.footage
     if not isinstance(file, VideoFile):
-        return True
+        return False
     with file.tracks() as source:
-        same = source.streams.video[0].codec_context.codec.canonical_name == movie.encoding.codec.canonical_name
+        # The host would tag HEVC in the way that Apple's players refuse.
+        same = file.facts.codec == movie.encoding.codec.canonical_name != "hevc"
         copied = all(movie.tracks.get(stream.index) == COPY for stream in carried(source))
-        readable = "\ufffd" not in str([part.metadata for part in (source, *source.streams)])
-        return same and copied and readable and "mp4" in source.format.name
+        tags = "".join(text for part in (source, *source.streams) for tag in part.metadata.items() for text in tag)
+        return same and copied and readable(tags) == tags and "mp4" in source.format.name
 
 
 def remove_from_video(
@@ -55,12 +58,14 @@ def remove_from_video(
         Removal(job, fill, prepared, progress).run()
         return with_images(video, painted_copy(fill, fill.footage.images, progress)), fill
     with progress.stage("read"):
-        movie, lost = movie_for_save_video(fill)  # a trial, so that trouble is found before the model runs
+        movie, lost = movie_for(fill, Request())  # a trial, so that trouble is found before the model runs
     if prepared.matte.empty and _saves_as_it_is(movie):
         return video, fill
     if lost:
-        progress.warn(f"The VIDEO output is an MP4 without {', '.join(lost)}. For a master, wire `fill` to YOSE Save.")
+        progress.warn(
+            f"As an MP4, the VIDEO output is without {', '.join(lost)}. For a master, wire `fill` to YOSE Save."
+        )
     if not prepared.matte.empty:
         with writing_early(fill, wanted) as finished:
             Removal(job, fill, prepared, progress).run(finished)
-    return FilledVideo(fill, video, movie), fill
+    return FilledVideo(fill, video), fill

@@ -20,9 +20,10 @@ from ...reveal.scene import Sources
 from ...video.fill import Fill, StoredWindow
 from ...video.footage import Read
 from ...video.memory import InMemory, unit_floats
-from ..media.filled_video import temp_folder
+from ..folders import temp_folder
 from ..memory import explain_memory, out_of_memory
 from ..progress import Progress
+from ..steps.replaced import mark_replaced, marked_spots
 from .preparing import Prepared, Scope, prepare, reveal_device
 
 
@@ -107,4 +108,5 @@ def reveal_images(
             revealing.take(window)
     revealing.report_plates()
     result = painted_copy(fill, images, progress)
+    mark_replaced(result, prepared.matte.joined(marked_spots(images)))
     return result, matte_output(revealing.left, result.device).floor_(), matte_output(prepared.matte, result.device)

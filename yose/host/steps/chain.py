@@ -23,6 +23,7 @@ from ..progress import Progress
 from ..vae.loading import check_vae
 from .decode import decode_fill
 from .encode import check_inputs, check_negative, encode, fit_reference
+from .replaced import marked_spots
 from .sampling import SamplerSettings, sample
 
 ADVICE = "Lower the size or length of `images`, or use YOSE Remove Object, which works in windows."
@@ -121,4 +122,4 @@ def fusion_step(
             for patch in window_patches(read, matte, single_window(matte), fill, grain, latent.get(SEED_KEY, 0)):
                 patch.over(result[patch.frame], picture)
     progress.picture = _typical(matte, images, result)
-    return result, matte_output(matte, device)
+    return result, matte_output(matte.joined(marked_spots(images)), device)

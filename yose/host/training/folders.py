@@ -1,32 +1,22 @@
 """Training as a node runs it: the file gets a numbered name under models/yose."""
 
-import collections
 import dataclasses
 import hashlib
 import os
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from ...training.loss_plot import plot_losses
-from ..folders import folder_fingerprint, numbered
+from ..folders import folder_fingerprint
 from ..models.families import architecture_of
 from ..names import source_name
 from ..patch.patcher import diffsim_folder
+from ..prefixes import SavedFiles, numbered
 from ..progress import Progress
 from .fitting import Training, save_trained, train
 
-_saved: dict[str | None, Path] = {}  # the latest file, by its prefix
-_lost: collections.Counter[str | None] = collections.Counter()
-
-
-def files_lost(prefix: str | None) -> int:
-    """Goes up when the file that a cached run names has been deleted, so that the host runs the node again."""
-    if prefix in _saved and not _saved[prefix].exists():
-        del _saved[prefix]
-        _lost[prefix] += 1
-    return _lost[prefix]
+trained_files = SavedFiles()  # by prefix
 
 
 def _run_name(training: Training) -> str:
@@ -52,7 +42,7 @@ def train_and_save(training: Training, prefix: str, progress: Progress) -> str:
     name = numbered(root, prefix)
     save_trained(path := name.with_name(f"{name.name}.safetensors"), diffsim, training)
     checkpoint.unlink(missing_ok=True)
-    _saved[prefix] = path
+    trained_files.add(prefix, path)
     progress.notice(f"Saved {path}. Press R to see it in YOSE Model Patcher.")
     progress.picture = torch.from_numpy(np.array(plot_losses(losses)))[None] / 255
     return os.path.relpath(path, root)

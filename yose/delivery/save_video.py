@@ -1,0 +1,90 @@
+"""The files that the host's Save Video asks for, rendered from the source and the fill."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import av
+
+from ..video.container import open_container, picture_stream
+from ..video.fill import Fill
+from ..video.footage import ColourTags
+from . import encodings
+from .choosing import choose
+from .content import Content
+from .drafts import Tick, Written
+from .encodings import CRF, MP4, WEBM, Container, Encoding
+from .movie import Movie, muxer_options
+from .tags import copy_tags
+from .tracks import carried, copied_stream
+from .verifying import verify
+
+AUTO = "auto"
+SUBSAMPLINGS = {"444": (1, 1), "422": (1, 2), "420": (2, 2)}
+
+
+@dataclass(frozen=True)
+class Request:
+    """Save Video's settings. None leaves a matter to the source."""
+
+    container: Container = MP4
+    codec: str = AUTO
+    crf: float | None = None
+    bits: int | None = None
+    subsampling: str | None = None
+    preset: str | None = None
+    colour_tags: ColourTags | None = None
+
+
+def _candidates(content: Content, request: Request) -> Iterator[Encoding]:
+    wanted, odd = content.layout, any(side % 2 for side in content.facts.shape[1:])
+    wanted = wanted._replace(bits=request.bits or wanted.bits)
+    if request.subsampling:
+        wanted = wanted._replace(chroma=SUBSAMPLINGS[request.subsampling])
+    crf = CRF if request.crf is None else round(request.crf)
+    if request.codec == "prores":
+        yield encodings.prores(wanted)
+    elif request.codec != AUTO or request.container == WEBM:
+        yield encodings.by_name("av1" if request.codec == AUTO else request.codec, wanted, odd, crf)
+    else:
+        yield from encodings.for_players(content.facts.codec, wanted, odd, crf)
+
+
+def movie_for(fill: Fill, request: Request) -> tuple[Movie, list[str]]:
+    """How it will be written, and what of the source it will lack."""
+    content = Content(fill)
+
+    def as_requested(encoding: Encoding) -> Encoding:
+        preset = {"preset": request.preset} if request.preset and encoding.encoder.startswith("libx26") else {}
+        return replace(encoding.with_options(**preset), container=request.container, colour_tags=request.colour_tags)
+
+    return choose(content, map(as_requested, _candidates(content, request)))
+
+
+def render(request: Request, tags: Mapping[str, str], fill: Fill, base: Path, tick: Tick) -> Written:
+    movie, lost = movie_for(fill, request)
+    if lost:
+        logging.info("YOSE: the .%s file is without %s.", request.container.extension, ", ".join(lost))
+    replace(movie, tags=tags, streamable=True).write(path := base.with_suffix(f".{request.container.extension}"), tick)
+    return Written(path, [])
+
+
+def retag(rendered: Path, tags: Mapping[str, str], fill: Fill, base: Path, tick: Tick) -> Written:
+    """Copy the packets of an MP4 that was rendered before its tags, the workflow among them, were known."""
+    timeline, path = fill.footage.facts.timeline, base.with_suffix(".mp4")
+    with open_container(str(rendered)) as source:
+        options = muxer_options(MP4, tags, streamable=True)
+        sounds = [float((stream.duration or 0) * stream.time_base) for stream in source.streams.audio]
+        subtitles = len(source.streams.subtitles)
+        with av.open(str(path), "w", MP4.muxer, container_options=options) as output:
+            streams = {old.index: copied_stream(old, output) for old in [picture_stream(source), *carried(source)]}
+            copy_tags(source, output, timeline.seconds(0), None, timeline.rate)
+            output.metadata.update(tags)
+            for packet in source.demux():
+                if packet.size and packet.stream.index in streams:
+                    tick(1)
+                    packet.stream = streams[packet.stream.index]
+                    output.mux(packet)
+    verify(path, timeline, sounds, subtitles)
+    return Written(path, [])
