@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import mimetypes
+import re
 import shutil
 import sys
 import tempfile
@@ -22,11 +23,17 @@ LIKE_SOURCE = "like the source"
 FORMATS = (LIKE_SOURCE, "H.264", "ProRes", "FFV1", "PNG sequence", "EXR sequence")
 BY_EXTENSION = {".mp4": "H.264", ".mov": "ProRes", ".mkv": "FFV1"}
 CONTENTS = ("clip", "fill layer", "matte")
+NAME_ENDINGS = {"clip": "", "fill layer": ".layer", "matte": ".matte"}  # so that all three can share a folder
+UNSAFE = re.compile(r'[<>:"\\|?*\x00-\x1f\x7f\ud800-\udfff]')  # in an upload's header, or on the server's disk
 Prompt = dict[str, dict[str, Any]]
 
 
 class Failed(Exception):
     """One job has. The message is for the user."""
+
+
+class Missing(Failed):
+    """The server names a file that it no longer has."""
 
 
 def say(text: str, end: str = "\n") -> None:
@@ -50,7 +57,8 @@ async def upload(session: aiohttp.ClientSession, path: Path, prompt: Prompt, tit
     """Upload a file for the loader with this title. The server renames it if that name holds other content."""
     with path.open("rb") as file:
         form = aiohttp.FormData(quote_fields=False)
-        form.add_field("image", file, filename=path.name)
+        name = UNSAFE.sub("_", path.name)
+        form.add_field("image", aiohttp.BufferedReaderPayload(file, filename=name), filename=name)
         response = await session.post("/upload/image", data=form)
     if response.status == 413:
         raise Failed(f"{path.name} is too large for the server. Start ComfyUI with a larger --max-upload-size.")
@@ -60,12 +68,21 @@ async def upload(session: aiohttp.ClientSession, path: Path, prompt: Prompt, tit
             node["inputs"]["file" if "file" in node["inputs"] else "image"] = (await response.json())["name"]
 
 
+async def is_known(session: aiohttp.ClientSession, job: str) -> bool:
+    """The queue is asked first, since a job only ever moves from there to the history."""
+    queue = await (await session.get("/queue")).json()
+    queued = any(item[1] == job for item in queue["queue_running"] + queue["queue_pending"])
+    return queued or job in await (await session.get(f"/history/{job}")).json()
+
+
 async def follow(session: aiohttp.ClientSession, socket: aiohttp.ClientWebSocketResponse, job: str) -> dict[str, Any]:
     """Show a job's progress, and return its nodes' outputs."""
     said: set[str] = set()
     async for message in socket:
         event = message.json() if message.type == aiohttp.WSMsgType.TEXT else {}
         kind, data = event.get("type"), event.get("data", {})
+        if kind == "status" and not await is_known(session, job):  # sent whenever the queue changes
+            raise Failed("The job was taken off the server's queue.")
         if data.get("prompt_id") != job:
             continue
         lines = data.get("lines") or (data.get("output") or {}).get("yose", [])
@@ -107,7 +124,10 @@ async def download(session: aiohttp.ClientSession, files: list[dict[str, str]], 
     try:
         (frames := scratch / "frames").mkdir()
         for file in files:
-            response = await session.get("/view", params=file, raise_for_status=True)
+            response = await session.get("/view", params=file)
+            if response.status == 404:
+                raise Missing(f"The server no longer has {file['filename']}.")
+            response.raise_for_status()
             with (path := frames / Path(file["filename"]).name).open("wb") as sink:
                 async for block in response.content.iter_any():
                     sink.write(block)
@@ -134,19 +154,37 @@ def make_prompt(args: argparse.Namespace, mask: Path, format: str | None) -> tup
     return prompt, saver
 
 
+async def fetch(session: aiohttp.ClientSession, prompt: Prompt, saver: str, output: Path) -> Path:
+    """Run the prompt, and download what its saver wrote."""
+    saved = (await run(session, prompt))[saver]
+    files, frames = saved.get("files") or saved["images"], "sequence" in prompt[saver]["inputs"]["format"]
+    if not frames and (extension := Path(files[0]["filename"]).suffix) != output.suffix.lower():
+        output = output.with_suffix(extension)  # a file is never named as what it is not
+        if output.exists():
+            raise Failed(f"The result is {extension}, and {output} exists. The server has it as {files[0]}.")
+    await download(session, files, output, frames)
+    return output
+
+
 async def remove(args: argparse.Namespace, video: Path, mask: Path, output: Path, format: str | None) -> None:
     prompt, saver = make_prompt(args, mask, format)
     async with connect(args.server) as session:
         await upload(session, video, prompt, "Clip")
         await upload(session, mask, prompt, "Mask")
-        saved = (await run(session, prompt))[saver]
-        files, frames = saved.get("files") or saved["images"], "sequence" in prompt[saver]["inputs"]["format"]
-        if not frames and (extension := Path(files[0]["filename"]).suffix) != output.suffix.lower():
-            output = output.with_suffix(extension)  # a file is never named as what it is not
-            if output.exists():
-                raise Failed(f"The result is {extension}, and {output} exists. The server has it as {files[0]}.")
-        await download(session, files, output, frames)
+        try:
+            output = await fetch(session, prompt, saver, output)
+        except Missing:  # the saver answered from the server's cache, so give it a new name to write
+            prompt[saver]["inputs"]["filename_prefix"] += f"_{uuid.uuid4().hex[:8]}"
+            output = await fetch(session, prompt, saver, output)
     say(f"\rWrote {output}")
+
+
+def is_result(path: Path, stem: str, format: str, content: str) -> bool:
+    """Whether a file or folder is what this run would write. A result in another format does not count."""
+    if "sequence" in format:
+        return path.name == stem and any(path.glob(f"*.{format.split()[0].lower()}"))
+    format = "ProRes" if (format, content) == ("H.264", "fill layer") else format  # which needs alpha
+    return path.is_file() and path.stem == stem and format in (LIKE_SOURCE, BY_EXTENSION.get(path.suffix.lower()))
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -159,18 +197,18 @@ async def remove_each(args: argparse.Namespace) -> None:
     clips, failures, skipped, format = visible_files(args.video), {}, 0, args.format or LIKE_SOURCE
     for clip in clips:
         say(f"{clip.name}:")
+        stem = clip.stem + NAME_ENDINGS[args.content]
         masks = [m for m in visible_files(args.mask) if m.stem == clip.stem] if args.mask.is_dir() else [args.mask]
         try:
             if sum(other.stem == clip.stem for other in clips) > 1:
                 raise Failed("Another clip has the same name but for its extension. Rename one.")
-            if any(clip.stem == (done.name if done.is_dir() else done.stem) for done in args.output.iterdir()):
+            if any(is_result(done, stem, format, args.content) for done in args.output.iterdir()):
                 skipped += 1
             elif len(masks) != 1:
                 raise Failed(f"{args.mask} has {len(masks)} masks named {clip.stem}, and needs one.")
             else:
-                await remove(
-                    args, clip, masks[0], args.output / (clip.stem if "sequence" in format else clip.name), format
-                )
+                name = stem if "sequence" in format else stem + clip.suffix
+                await remove(args, clip, masks[0], args.output / name, format)
         except (Failed, aiohttp.ClientError, OSError) as error:
             failures[clip.name] = str(error)
             say(f"\r{error}")

@@ -14,7 +14,7 @@ import torch
 from devtools.clips import write_clip
 from devtools.host import ROOT
 from devtools.server import MINIATURE
-from served import SHAPE
+from served import SHAPE, workflow
 from support import square
 from yose.video.file import VideoFile
 
@@ -119,3 +119,48 @@ def test_footage_streams_through_the_client(name, footage, url, tmp_path):
     if name == "void-ducky-float":
         sounds = [InputImpl.VideoFromFile(str(path), duration=1).get_components().audio for path in (clip, result)]
         assert torch.equal(sounds[0]["waveform"], sounds[1]["waveform"])
+
+
+def test_a_result_that_the_server_has_lost_is_written_again(url, base, tmp_path):
+    files = base / "input" / "clip.mp4", base / "input" / "mask.mp4"
+    for name in ("first.mp4", "second.mp4"):
+        run = client(url, *files, tmp_path / name, *SETTINGS, "--set=filename_prefix=lost/clip")
+        assert run.returncode == 0, run.stderr
+        assert VideoFile(str(tmp_path / name)).facts.shape == SHAPE
+        shutil.rmtree(base / "output" / "lost")
+
+
+def test_a_job_that_is_cleared_from_the_queue_is_an_error(url, base, tmp_path):
+    requests.post(f"{url}/prompt", json={"prompt": workflow("remove_logo", steps=1000, seed=9)}).raise_for_status()
+    files = base / "input" / "clip.mp4", base / "input" / "mask.png", tmp_path / "out.mp4"
+    with subprocess.Popen(command(url, *files, *SETTINGS), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while not requests.get(f"{url}/queue").json()["queue_pending"] and process.poll() is None:
+                time.sleep(0.05)
+            requests.post(f"{url}/queue", json={"clear": True})
+            assert process.wait(30) == 1
+        finally:
+            process.kill()
+            requests.post(f"{url}/interrupt")
+        assert "taken off the server's queue" in process.stderr.read()
+
+
+def test_a_folder_takes_any_name_and_each_format_in_turn(url, base, tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    for name in ("two\nlines", "caf\udce9"):
+        shutil.copy(base / "input" / "clip.mp4", clips / f"{name}.mp4")
+    for options, ending in (([], ".mp4"), (["--format=ProRes"], ".mov")):
+        for summary in ("2 done, 0 there", "0 done, 2 there"):
+            run = client(url, clips, base / "input" / "mask.mp4", tmp_path / "results", *SETTINGS, *options)
+            assert summary in run.stderr
+        assert (tmp_path / "results" / f"caf\udce9{ending}").exists()
+    assert len(list((tmp_path / "results").iterdir())) == 4
+
+
+def test_mattes_are_written_into_a_folder_of_finished_clips(url, base, tmp_path):
+    (results := tmp_path / "results").mkdir()
+    (results / "clip.mp4").write_bytes(b"finished")
+    run = client(url, base / "input" / "clips", base / "input" / "mask.mp4", results, *SETTINGS, "--content=matte")
+    assert run.returncode == 0, run.stderr
+    assert (results / "clip.mp4").read_bytes() == b"finished"
+    assert next(VideoFile(str(results / "clip.matte.mp4")).rgb())[40:50, 18:28].min() > 240
