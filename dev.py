@@ -2,6 +2,7 @@
 
 python dev.py demo        remove an object from a clip through a real ComfyUI
 python dev.py test        run the tests; further arguments go to pytest
+python dev.py oldest      run the file tests on the oldest PyAV, and the editor tests on the host's own editor
 python dev.py lint        run ruff, mypy and import-linter
 python dev.py bench       run a benchmark: docs/benchmarks.md names them
 python dev.py workflows   write the templates' API forms
@@ -17,11 +18,16 @@ from pathlib import Path
 
 from devtools.host import ROOT, fetch_host, host_dir
 
-ENVIRONMENT = ROOT / ".venv"
+ENVIRONMENT = ROOT / ".venv" / "{}.{}".format(*sys.version_info)  # each Python gets other packages
+OLDEST = ENVIRONMENT / "oldest"  # packages that go before the environment's own
+OLDEST_PYAV = "av==16.*"
+EDITOR = "comfyui-frontend-package"
+PYTEST = ["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 COMMANDS = {
     "demo": [["devtools.demo"]],
-    "test": [["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]],
+    "test": [PYTEST],
+    "oldest": [[*PYTEST, "tests/product/test_editor.py", "tests/files"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["devtools.lint"]],
     "bench": [["benchmarks"]],
     "workflows": [["devtools.editor"]],
@@ -30,30 +36,39 @@ COMMANDS = {
 }
 
 
-def set_up() -> None:
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    fetch_host(PYTHON)
-    lines = (host_dir() / "requirements.txt").read_text().splitlines()
-    host = [line for line in lines if "comfyui-workflow-templates" not in line]  # large, and not needed
-    ours = [(ROOT / name).read_text() for name in ("requirements.txt", "requirements-dev.txt")]
-    wanted, stamp = "\n".join([*host, *ours]), ENVIRONMENT / "installed.txt"
-    if not stamp.exists() or stamp.read_text() != wanted:
+def install(wanted: list[str], stamp: Path, *options: str | Path) -> None:
+    """Unless the file `stamp` says that the same has been installed before."""
+    if not stamp.exists() or stamp.read_text().splitlines() != wanted:
         print("Installing into .venv. The first time takes some minutes.", flush=True)
-        listing = ENVIRONMENT / "wanted.txt"
-        listing.write_text(wanted)
-        subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "-r", listing], check=True)
+        listing = stamp.with_name("wanted.txt")
+        listing.write_text("\n".join(wanted))
+        subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "-r", listing, *options], check=True)
         listing.replace(stamp)
+
+
+def set_up(oldest: bool) -> None:
+    """What a new user of this Python gets: the newest PyAV that it can install, and the newest editor."""
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    fetch_host(PYTHON)
+    host = (host_dir() / "requirements.txt").read_text().splitlines()
+    own_editor = [line for line in host if line.startswith(EDITOR)]
+    host = [line for line in host if not line.startswith((EDITOR, "comfyui-workflow-templates"))]  # large, and unused
+    ours = "".join((ROOT / name).read_text() for name in ("requirements.txt", "requirements-dev.txt")).splitlines()
+    install([*host, EDITOR, *ours], ENVIRONMENT / "installed.txt")
+    if oldest:
+        install([OLDEST_PYAV, *own_editor], ENVIRONMENT / "oldest.txt", "--no-deps", "--upgrade", "--target", OLDEST)
 
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or [""]
     if name not in COMMANDS:
         raise SystemExit(__doc__)
-    set_up()
+    set_up(oldest := name == "oldest")
     # The demo and the benchmarks take paths, so they run where they were called.
     folder = Path.cwd() if name in ("demo", "bench") else ROOT
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "COMFYUI_DIR": str(host_dir())}
+    paths = os.pathsep.join(map(str, [ROOT, OLDEST] if oldest else [ROOT]))
+    environment = {**os.environ, "PYTHONPATH": paths, "COMFYUI_DIR": str(host_dir())}
     for command in COMMANDS[name]:
         if status := subprocess.run([PYTHON, "-m", *command, *arguments], cwd=folder, env=environment).returncode:
             raise SystemExit(status)

@@ -32,6 +32,6 @@ jobs:
           path: ComfyUI
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.13"
       - run: sudo apt-get update && sudo apt-get install -y ffmpeg
       - run: bash pack/.ci/run
