@@ -5,6 +5,8 @@ from torch import Tensor
 
 from ...boxes import extent, whole
 from ...fill.colour import cell_colours, match_colour
+from ...fill.drift import find_anchors, hold
+from ...fill.fades import fade_limits, limit
 from ...fill.fusion import fuse_latents
 from ...grid import PATCH, TOKEN
 from ...masks.embedding import Masks
@@ -41,7 +43,9 @@ def decode_fill(vae: VAE, latent: Latent, frames: Tensor, masks: Masks, progress
     if samples.shape != background.shape or core.shape != masks.core.shape or (masks.core & ~core).any():
         raise ValueError("The latent was made for another clip or mask. Give this node what YOSE Encode was given.")
     fused = fuse_latents(samples[0], background[0], core)[None]
-    thinning = latent[KEY].thinning
+    thinning, limits, anchors = latent[KEY].thinning, fade_limits(frames, masks), find_anchors(frames, masks)
     for box in thinning.near if thinning else [whole(*core.shape[1:])]:
         part, canvas = masks.crop(box), frames[(slice(None), *box.finer(TOKEN).slices)]
         _decode_box(vae, fused[(..., *box.finer(PATCH).slices)], part, canvas, white, progress)
+    hold(frames, anchors)
+    limit(frames, masks, limits)
