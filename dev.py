@@ -2,7 +2,7 @@
 
 python dev.py demo        remove an object from a clip through a real ComfyUI
 python dev.py test        run the tests; further arguments go to pytest
-python dev.py oldest      run the file tests on the oldest PyAV, and the editor tests on the host's own editor
+python dev.py oldest      run the tests that depend on them on the oldest PyAV and OpenCV, and the host's own editor
 python dev.py lint        run ruff, mypy and import-linter
 python dev.py bench       run a benchmark: docs/benchmarks.md names them
 python dev.py workflows   write the templates' API forms
@@ -20,14 +20,14 @@ from devtools.host import ROOT, fetch_host, host_dir
 
 ENVIRONMENT = ROOT / ".venv" / "{}.{}".format(*sys.version_info)  # each Python gets other packages
 OLDEST = ENVIRONMENT / "oldest"  # packages that go before the environment's own
-OLDEST_PYAV = "av==16.*"
+OLDEST_PACKAGES = ["av==16.*", "opencv-python-headless==4.10.*"]
 EDITOR = "comfyui-frontend-package"
 PYTEST = ["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 COMMANDS = {
     "demo": [["devtools.demo"]],
     "test": [PYTEST],
-    "oldest": [[*PYTEST, "tests/product/test_editor.py", "tests/files"]],
+    "oldest": [[*PYTEST, "tests/product/test_editor.py", "tests/files", "tests/host/test_reveal_faults.py"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["devtools.lint"]],
     "bench": [["benchmarks"]],
     "workflows": [["devtools.editor"]],
@@ -57,7 +57,9 @@ def set_up(oldest: bool) -> None:
     ours = "".join((ROOT / name).read_text() for name in ("requirements.txt", "requirements-dev.txt")).splitlines()
     install([*host, EDITOR, *ours], ENVIRONMENT / "installed.txt")
     if oldest:
-        install([OLDEST_PYAV, *own_editor], ENVIRONMENT / "oldest.txt", "--no-deps", "--upgrade", "--target", OLDEST)
+        install(
+            [*OLDEST_PACKAGES, *own_editor], ENVIRONMENT / "oldest.txt", "--no-deps", "--upgrade", "--target", OLDEST
+        )
 
 
 def main() -> None:

@@ -1,9 +1,12 @@
 """What revealing gives on real footage, against ground truth. Where a model runs, it is the miniature.
 
-A real clip has no clean plate, so a disc crosses it, along the row where it meets the clip's own object least.
+A real clip has no clean plate, so a disc crosses it. In the DAVIS clips it does so at a quarter of the height, with the
+clip's own object masked too. In the others it takes the row where it meets that object least.
 """
 
 import argparse
+import math
+import statistics
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,7 +26,11 @@ SHARE, TRAVEL = 0.03, 0.6  # of the frame's area, and of its width
 LEAST_PIXELS = 100  # revealed, for a frame to be scored
 STILL_FRAMES = 309
 DARKER = 0.06  # than the clean plate, for a pixel to be in shadow
-PARTS = ("alone", "shadows", "paired", "discs")
+GROSS = 30 / 255  # in any channel: an error that anyone sees
+TUNED_ON = ("bear", "bmx-bumps", "flamingo", "parkour")
+HELD_OUT = ("boat", "breakdance", "kite-walk", "mbike-trick")
+PARTS = ("davis", "alone", "shadows", "paired", "discs", "drift")
+SCORES = ("PSNR", "Worst frame", "Gross errors")
 
 
 class Trial(NamedTuple):
@@ -51,35 +58,81 @@ def _paired() -> Iterator[Trial]:
             yield Trial(path.name, images, mask, frames_of(path / "clean.mp4"), mask > 0.5)
 
 
-def _reveal(images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, str, float]:
-    """The result, where it is revealed, that as a share of the grown mask, and ms a frame."""
+def _reveal(images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, float]:
+    """The result, where it is revealed, and ms a frame."""
     with measure() as run:
         result, remaining, matte = run_node("YOSEReveal", images=images, mask=mask)
-    revealed = (matte == 1) & (remaining == 0)
-    return result, revealed, f"{revealed.sum() / (matte == 1).sum():.0%}", 1000 * run.seconds / len(images)
+    return result, (matte == 1) & (remaining == 0), 1000 * run.seconds / len(images)
+
+
+class Score(NamedTuple):
+    share: float
+    psnr: float
+    worst_frame: float
+    gross: int
+    pixels: int
+
+    @classmethod
+    def of(cls, trial: Trial, result: Tensor, revealed: Tensor) -> "Score":
+        scored = revealed & trial.scored
+        frames = [frame for frame in zip(result, trial.truth, scored, strict=True) if frame[2].sum() > LEAST_PIXELS]
+        return cls(
+            float(scored.sum() / trial.scored.sum()),
+            psnr(result, trial.truth, scored),
+            min((psnr(*frame) for frame in frames), default=math.inf),
+            int(((result[scored] - trial.truth[scored]).abs().amax(-1) > GROSS).sum()),
+            int(scored.sum()),
+        )
+
+    @classmethod
+    def over(cls, scores: list["Score"]) -> "Score":
+        """The mean share, the median PSNR, the worst frame of any, and the gross errors of all."""
+        shares, psnrs, worst, gross, pixels = zip(*scores, strict=True)
+        return cls(statistics.mean(shares), statistics.median(psnrs), min(worst), sum(gross), sum(pixels))
+
+    def cells(self) -> list[str]:
+        gross = self.gross / max(self.pixels, 1)
+        return [f"{self.share:.0%}", f"{self.psnr:.1f}", f"{self.worst_frame:.1f}", f"{gross:.2%}"]
+
+
+def _davis() -> None:
+    header("DAVIS, no model", "Disc revealed", *SCORES, "Object revealed", "ms a frame: object, with disc")
+    scores, objects = [], []
+    for title, names in (("Tuned on", TUNED_ON), ("Held out", HELD_OUT)):
+        for name in names:
+            truth, own = clip_and_mask(f"davis/{name}")
+            (frames, height, width), own = own.shape, own > 0.5
+            disc = crossing_disc(frames, height, width, SHARE, 0.5).roll(-(height // 4), 1)
+            trial = Trial(name, with_object(truth, disc | own), (disc | own).float(), truth, disc & ~own)
+            result, revealed, both = _reveal(trial.images, trial.mask)
+            scores.append(Score.of(trial, result, revealed))
+            _, revealed, alone = _reveal(truth, own.float())
+            objects.append(float(revealed[own].float().mean()))
+            row(name, *scores[-1].cells(), f"{objects[-1]:.0%}", f"{alone:.0f}, {both:.0f}")
+        row(title, *Score.over(scores[-len(names) :]).cells(), f"{statistics.mean(objects[-len(names) :]):.0%}", "")
+    row("All", *Score.over(scores).cells(), f"{statistics.mean(objects):.0%}", "")
+    print("\nTargets: discs 75% at a median of 33 dB, 28 a clip and 24 a frame, 0.5% gross; objects 45%; 100 ms.")
 
 
 def _alone(names: list[str]) -> None:
-    header("No model", "Size", "Revealed", "PSNR", "Worst frame", "ms a frame, whole node")
+    header("No model", "Size", "Revealed", *SCORES, "ms a frame")
     for trial in _discs(names):
-        result, revealed, share, time = _reveal(trial.images, trial.mask)
-        scored = revealed & trial.scored
-        frames = [
-            psnr(*frame) for frame in zip(result, trial.truth, scored, strict=True) if frame[2].sum() > LEAST_PIXELS
-        ]
-        size = "{2}x{1}".format(*trial.mask.shape)
-        row(trial.name, size, share, psnr(result, trial.truth, scored), min(frames, default=""), round(time))
+        result, revealed, time = _reveal(trial.images, trial.mask)
+        row(trial.name, "{2}x{1}".format(*trial.mask.shape), *Score.of(trial, result, revealed).cells(), round(time))
     for name in names[:2]:
         images, mask = clip_and_mask(name)
-        share, time = _reveal(images, mask)[2:]
-        row(f"The object of {name}", "{2}x{1}".format(*mask.shape), share, "", "", round(time))
-    print("\nTargets: discs 80% on average, 32 dB a clip and 26 a frame; tennis 85% and BMX 50%; 40 ms at 480p.")
+        _, revealed, time = _reveal(images, mask)
+        share = f"{revealed[mask > 0.5].float().mean():.0%}"
+        row(f"The object of {name}", "{2}x{1}".format(*mask.shape), share, "", "", "", round(time))
 
 
 def _finished(models: dict[str, Any], trial: Trial, reveal: bool) -> list[float]:
-    """PSNR, the error in the change from frame to frame and that change itself, in 1/255, and seconds."""
+    """PSNR, the error in the change from frame to frame and that change itself, in 1/255, and seconds.
+
+    No grain is added, since even the right amount of it counts as error.
+    """
     with measure() as run:
-        result = run_node("YOSERemove", **models, images=trial.images, mask=trial.mask, reveal=reveal)[0]
+        result = run_node("YOSERemove", **models, images=trial.images, mask=trial.mask, reveal=reveal, grain=0.0)[0]
     both = trial.scored[1:] & trial.scored[:-1]
     change, true_change = (clip[1:][both] - clip[:-1][both] for clip in (result, trial.truth))
     errors = (255 * float(x.abs().mean()) for x in (change - true_change, change))
@@ -123,6 +176,8 @@ def main(args: argparse.Namespace) -> None:
     model, vae, diffsim = load_miniature()
     models = {"model": patch_model(model, diffsim), "vae": vae, "steps": args.steps}
     _reveal(torch.rand(9, 64, 64, 3), torch.eye(64))  # warm up
+    if "davis" in args.parts:
+        _davis()
     if "alone" in args.parts:
         _alone(args.clips)
     if "shadows" in args.parts:
@@ -133,6 +188,6 @@ def main(args: argparse.Namespace) -> None:
             pairs = zip(*(_finished(models, trial, reveal) for reveal in (False, True)), strict=True)
             row(trial.name, *(f"{without:.1f}, {revealed:.1f}" for without, revealed in pairs))
     print("\nTargets: none worse with `reveal`, and the discs 6 dB better on average.")
-    if "paired" in args.parts:
+    if "drift" in args.parts:
         without, carried = _drift(models, False), _drift(models, True)
-        print(f"Drift over {STILL_FRAMES} still frames, in 1/255: {without:.2f}, {carried:.2f}. Target: under 1.")
+        print(f"Drift over {STILL_FRAMES} still frames, in 1/255: {without:.2f}, {carried:.2f}. Targets: 2 and 1.")

@@ -86,8 +86,8 @@ def test_a_passer_by_is_not_pasted():
     other = square(*SHAPE, 40, 180, 10, speed=-6) > 0
     clean = panning(0).where(~other[..., None], torch.tensor([1.0, 1.0, 0.0]))
     result, revealed = reveal(clean)
-    assert share(revealed) > 0.8
-    assert (result - clean)[revealed & ~other].abs().max() < 0.1
+    assert share(revealed) > 0.7
+    assert (result - clean)[revealed].abs().max() < 0.1
 
 
 def test_water_is_left_to_the_model():

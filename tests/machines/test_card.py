@@ -49,7 +49,7 @@ def test_remove_gives_the_cpus_result(kind):
     assert (result - expected).abs().max() < 2e-3
 
 
-def test_revealing_gives_the_cpus_result():
+def test_revealing_leaves_the_card_to_the_model():
     shape = (20, 64, 112)
     mask = square(*shape, 20, 4, 12, speed=5)
     inputs = {"images": with_object(scene(HELD_OUT_SEEDS + 2, *shape, pan=0.7), mask > 0), "mask": mask, "grow": 2}
@@ -57,7 +57,7 @@ def test_revealing_gives_the_cpus_result():
     expected = run_node("YOSEReveal", **inputs)
     with card.plugged_in() as meter:
         result = run_node("YOSEReveal", **inputs)
-    assert meter.launches > 1000
+    assert meter.launches == 0
     assert expected[1].sum() < 0.2 * mask.sum()
     assert all((ours - theirs).abs().mean() < 1e-4 for ours, theirs in zip(result.args, expected.args, strict=True))
 

@@ -19,8 +19,8 @@ from yose.masks.describing import describe, doubts
 from yose.masks.embedding import OPAQUE, dilate, embed
 from yose.masks.ranges import parse_ranges
 from yose.masks.reading import MaskFrames, MaskSettings, Target, read_mask
+from yose.motion.camera import estimate_camera, thumbnail
 from yose.plan.compositing import single_window, window_patches
-from yose.plan.thumbnails import cuts_and_camera, thumbnail
 
 
 def matte_of(mask, **settings):
@@ -164,9 +164,8 @@ def test_on_a_plain_wall_bias_is_removed_and_content_is_kept(hidden, seen_later,
 
 
 def cuts_of(frames, mask=None):
-    return cuts_and_camera(
-        [thumbnail(frame) for frame in frames], matte_of(torch.zeros(frames.shape[:3]) if mask is None else mask)
-    )[0]
+    matte = matte_of(torch.zeros(frames.shape[:3]) if mask is None else mask)
+    return estimate_camera([thumbnail(frame) for frame in frames], matte, everywhere=True).cuts
 
 
 def test_cuts_are_found():

@@ -14,10 +14,10 @@ from miniature.scenes import scene
 from yose.boxes import Box, disjoint, whole
 from yose.masks.matte import Matte, find_spots
 from yose.masks.ranges import parse_ranges
+from yose.motion.camera import estimate_camera, thumbnail
 from yose.plan.planner import Limits, Planner
 from yose.plan.regions import SMALLEST_AREA, Regions, working_area
 from yose.plan.shapes import cut_up, find_glitches
-from yose.plan.thumbnails import cuts_and_camera, thumbnail
 
 UHD, AREA = whole(2160, 3840), Limits(working_area(720))
 
@@ -181,7 +181,8 @@ def test_a_region_makes_room_for_the_cameras_motion():
         key=lambda shift: -(clip[0].roll(shift, (0, 1)) - clip[1])[8:-8, 8:-8].abs().mean(),
     )
     assert any(true)
-    assert cuts_and_camera([thumbnail(frame) for frame in clip], matte)[1][1:].mean(0) == pytest.approx(true, abs=1)
+    camera = estimate_camera([thumbnail(frame) for frame in clip], matte, everywhere=True)
+    assert camera.moves(180, 320)[1:].mean(0) == pytest.approx(true, abs=1)
     boxes = [[Box(800, 1700, 1200, 2100)]] * 40
     still, panning = (plan(boxes, UHD, [], AREA, camera=np.tile((0, speed), (40, 1)))[0] for speed in (0, 15))
     assert still.region.width < 900 < 400 + 2 * 400 < panning.region.width

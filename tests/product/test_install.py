@@ -115,7 +115,7 @@ YEAR_OLD = {
     "av": "16.0.1",
     "einops": "0.8.1",
     "huggingface_hub": "0.36.0",
-    "numpy": "1.26.4",
+    "numpy": "2.2.6",
     "opencv_python": "4.11.0.86",
     "pillow": "11.3.0",
     "psutil": "7.1.0",

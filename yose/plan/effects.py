@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,8 +11,8 @@ from ..boxes import Box, whole
 from ..masks.embedding import resize_mask
 from ..masks.matte import Matte, Spot, find_spots, paint
 from ..masks.reading import MaskSettings
-from ..reveal.shadows import full_size, widen
-from ..reveal.stack import any_within, shrunk
+from ..motion.images import shrink
+from ..reveal import effects
 from .windows import Window
 
 JUDGED_AREA = 320 * 180  # pictures are compared at about this size, at which the thresholds were set
@@ -24,22 +25,25 @@ def _own(matte: Matte, window: Window) -> dict[int, list[Spot]]:
     return own
 
 
+def _small(frame: Tensor, size: tuple[int, ...], step: int) -> np.ndarray:
+    pixels = frame[: size[0], : size[1]].float().cpu().nan_to_num(0, 1, 0).numpy()
+    return shrink(np.pad(pixels, [(0, -side % step) for side in size] + [(0, 0)] * (pixels.ndim - 2), "edge"), step)
+
+
 def _changed(source: Tensor, estimate: Tensor, holes: Tensor, others: Tensor) -> Iterator[Tensor]:
     """For each frame, where the object's effects are. Pictures are [T, h, w, 3], and masks uint8 [T, h, w]."""
-    height, width = holes.shape[1:]
+    size = height, width = tuple(holes.shape[1:])
     step = max(round(math.sqrt(height * width / JUDGED_AREA)), 1)
-    source, estimate = (
-        torch.stack([shrunk(frame[:height, :width].movedim(-1, 0).float(), step) for frame in clip[: len(holes)]])
-        for clip in (source.cpu(), estimate.cpu())
+    seen, clean, own, every = (
+        np.stack([_small(frame, size, step) for frame in clip[: len(holes)]])
+        for clip in (source, estimate, holes, others)
     )
-    source, hole = source.nan_to_num_(0, 1, 0), any_within(holes, step)
-    known = ~any_within(others, step) | hole
-    # An early estimate can be tinted all over, which is no effect of the object.
-    estimate += (
-        (source - estimate).where(~hole[:, None], torch.nan).flatten(2).nanmedian(2)[0].nan_to_num()[..., None, None]
-    )
-    for added, own in zip(widen(source, estimate, known, hole) & ~hole & known, hole, strict=True):
-        yield torch.from_numpy(full_size(added, own, step)[:height, :width])
+    hole, known = own > 0, (every == 0) | (own > 0)
+    for before, after, inside in zip(seen, clean, hole, strict=True):
+        if not inside.all():  # an early estimate can be tinted all over, which is no effect of the object
+            after += np.median((before - after)[~inside], 0)
+    for added, inside in zip(effects.find_effects(seen, clean, known, hole).found & known, hole, strict=True):
+        yield torch.from_numpy(effects.full_size(added, inside, step)[:height, :width])
 
 
 def find_effects(

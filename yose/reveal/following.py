@@ -1,65 +1,98 @@
 """Group the mask's spots into objects, and find the frames that may give each its background.
 
-Where a mask stops with its object in view, the frames beyond may show that object unmasked.
+Where a mask stops, or suddenly loses a part, the frames beyond may show the object unmasked. They are donors only if it
+has left the picture or is seen to be gone.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..boxes import Box, around, disjoint, whole
-from ..masks.matte import Matte
+import cv2
+import numpy as np
 
-Place = tuple[int, int]  # a frame, and a spot of it
+from ..boxes import Box, around, disjoint
+from ..masks.embedding import OPAQUE
+from ..masks.matte import Spot
+from .presence import frames_without
+from .sources import Place, Sources
+
 BEYOND = 48  # frames before the first target and after the last that may be donors
 NEAR = 16  # pixels: objects whose paths come this close are tracked together
 LEAP = 3  # times its size: the furthest that one object moves in a frame
 GOING = 8  # frames over which an object that leaves the picture gets smaller
+SLIP = 0.7  # of its area in the frame before: a mask that falls below this has lost a part of its object
 
 
-class Hole(NamedTuple):
-    box: Box
-    donors: range  # of frames, its own among them
+class Object(NamedTuple):
+    donors: dict[Place, range]  # of frames, for each of its places. That frame is among them
+    holes: dict[int, Box]  # in each of those frames, where it is or last was
+
+    @property
+    def frames(self) -> range:
+        return range(min(self.holes), max(self.holes) + 1)
 
 
-def has_donors(holes: Mapping[int, Hole]) -> bool:
-    """A stray speck has none."""
-    return any(len(hole.donors) > 1 for hole in holes.values())
+@functools.lru_cache(1024)
+def _area(spot: Spot, grow: int) -> int:
+    """About that of the mask before it was grown."""
+    inside = cv2.distanceTransform((spot.matte().numpy() == OPAQUE).view(np.uint8), cv2.DIST_L2, 3)
+    return int(np.count_nonzero(inside > grow))
 
 
-def _onward(box: Box, present: Sequence[Box], following: Sequence[Box]) -> list[Box]:
-    """Where an object is in the next frame: in the boxes that overlap it, or else in a near one that is no other's."""
-    new = (other for other in following if not any((other & own).area for own in present))
-    overlapping = [other for other in following if (other & box).area]
-    return overlapping or [other for other in new if box.gap(other) <= LEAP * min(max(box.size), max(other.size))]
+def _onward(box: Box, present: Sequence[Spot], following: Sequence[Spot]) -> list[int]:
+    """Where an object is in the next frame: in the spots that overlap it, or else in a near one that is no other's."""
+    boxes = dict(enumerate(spot.box for spot in following))
+    new = (n for n, other in boxes.items() if not any((other & own.box).area for own in present))
+    overlapping = [n for n, other in boxes.items() if (other & box).area]
+    return overlapping or [n for n in new if box.gap(boxes[n]) <= LEAP * min(max(box.size), max(boxes[n].size))]
 
 
-def _last_donors(boxes: Mapping[int, Sequence[Box]], frames: range, picture: Box) -> dict[tuple[int, Box], int]:
-    """For each frame's boxes, the last of `frames`, which may run backwards, in which that object is masked or gone."""
-    last: dict[tuple[int, Box], int] = {}
-    for frame in reversed(frames):
-        for box in boxes[frame]:
-            if onward := _onward(box, boxes[frame], boxes.get(frame + frames.step, ())):
-                last[frame, box] = max((last[frame + frames.step, other] for other in onward), key=frames.index)
-                continue
-            earlier = (other for back in range(1, GOING) for other in boxes.get(frame - back * frames.step, ()))
-            at_edge = box.grown(1) & picture != box.grown(1)
-            gone = at_edge and any((other & box).area and other.area > box.area for other in earlier)
-            last[frame, box] = frames[-1] if gone else frame
+def _links(sources: Sources, frames: range) -> dict[Place, list[int] | None]:
+    """For each spot, those that its object has in the next of `frames`, which may run backwards.
+
+    There are none if it leaves the picture. It is None if the mask stops, or slips, with the object in view.
+    """
+    links: dict[Place, list[int] | None] = {}
+    spots = {frame: sources.matte.spots[frame] for frame in frames}
+    for frame, present in spots.items():
+        following = spots.get(frame + frames.step, ())
+        for number, spot in enumerate(present):
+            box, onward = spot.box, _onward(spot.box, present, following)
+            earlier = (other.box for back in range(1, GOING) for other in spots.get(frame - back * frames.step, ()))
+            at_edge = box.grown(1) & sources.picture != box.grown(1)
+            going = at_edge and any((other & box).area and other.area > box.area for other in earlier)
+            holds = sum(_area(following[n], sources.grow) for n in onward) >= SLIP * _area(spot, sources.grow)
+            links[frame, number] = onward if going or (onward and holds) else None
+    return links
+
+
+def _last_donors(sources: Sources, frames: range) -> dict[Place, int]:
+    """For each spot, the last of `frames`, which may run backwards, up to which its object is masked or gone."""
+    links, last = _links(sources, frames), dict[Place, int]()
+    for frame, number in sorted(place for place, onward in links.items() if onward is None):  # as they are decoded
+        beyond = frames[frames.index(frame) + 1 :]
+        last[frame, number] = frame + frames.step * frames_without(sources, (frame, number), beyond)
+    for (frame, number), onward in reversed(links.items()):
+        if onward is not None:
+            ends = (last[frame + frames.step, n] for n in onward)
+            last[frame, number] = max(ends, key=frames.index, default=frames[-1])
     return last
 
 
-def follow(matte: Matte, shot: range, places: Sequence[Place]) -> Iterator[tuple[list[Place], dict[int, Hole]]]:
-    """The places of each object, or of objects whose paths meet, and their hole in each frame."""
+def follow(sources: Sources, places: Sequence[Place]) -> Iterator[Object]:
+    """Each object, or objects whose paths meet."""
+    shot, spots = sources.shot, sources.matte.spots
     frames = range(max(min(places)[0] - BEYOND, shot.start), min(max(places)[0] + BEYOND + 1, shot.stop))
-    boxes, picture = {frame: [spot.box for spot in matte.spots[frame]] for frame in frames}, whole(*matte.shape[1:])
-    first, last = (_last_donors(boxes, frames[::way], picture) for way in (-1, 1))
-    for path in disjoint(boxes[frame][n].grown(NEAR) for frame, n in places):
-        members, by_frame = [(frame, n) for frame, n in places if (boxes[frame][n] & path).area], defaultdict(list)
-        for frame, n in members:
-            by_frame[frame].append(boxes[frame][n])
-        holes = {}
-        for frame, own in by_frame.items():
-            donors = range(min(first[frame, box] for box in own), max(last[frame, box] for box in own) + 1)
-            holes[frame] = Hole(around(own), donors)
-        yield members, holes
+    sources.load(frames[: sources.held])
+    first, last = (_last_donors(sources, frames[::way]) for way in (-1, 1))
+    for path in disjoint(spots[frame][n].box.grown(NEAR) for frame, n in places):
+        members = sorted((frame, n) for frame, n in places if (spots[frame][n].box & path).area)
+        donors = {place: range(first[place], last[place] + 1) for place in members}
+        holes = {frame: around(spots[f][n].box for f, n in members if f == frame) for frame, _ in members}
+        start, stop = min(own.start for own in donors.values()), max(own.stop for own in donors.values())
+        for way in (range(members[0][0], stop), range(members[0][0], start - 1, -1)):
+            for frame in way[1:]:
+                before = holes[frame - way.step]
+                holes.setdefault(frame, around([s.box for s in spots[frame] if (s.box & before).area] or [before]))
+        yield Object(donors, holes)

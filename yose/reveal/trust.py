@@ -1,116 +1,82 @@
-"""How far each view can be trusted inside the hole, where there is nothing to compare it with but the other views."""
+"""How far each view can be trusted inside the hole, by its error on the rim and by what the other views show.
 
-from dataclasses import dataclass
+Errors are RMS over 3x3 cells, as a share of white.
+"""
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import itertools
+from collections.abc import Sequence
 
-from ..fill.prefill import push_pull
-from .scene import Scene, View
-from .stack import blurred, least
+import cv2
+import numpy as np
 
-MISMATCH = 8 / 255  # around the hole, a view that differs from the target by this much is refused
-DISAGREEMENT = 7 / 255  # inside it, two views that differ by this much show different things
-MAJORITY = 0.55
-SETTLED = 1.5  # a view that so many others bear out needs no more
-PATCH = 4  # pixels of the stack over which a mismatch is measured
-LEAST_SHARED = 0.15  # of the target's surround
+from ..motion.images import dilate, interpolate, resize
+from .views import Target, View
 
+MISMATCH = 12 / 255  # on the rim, and carried into the hole. Compression and a change of blur stay under it
+ALONE = 1.5  # times that, for a plate or an earlier fill: the user or the model has already vouched for it
+INTRUDER = 20 / 255  # on the rim, this is something else in view, which may go on under the mask
+SLACK = 2  # times the rim's own contrast is added to that, since a sharp edge errs as much if it is slightly off
+INTRUDES = 1.5  # times as far as the nearest known cell is: how far from an intruder it is taken to go on
+DISAGREEMENT = 14 / 255  # between a frame before and one after, at which they show different things
+ONE_SIDED = 11 / 255  # the same for two on one side. They share the chain's error, so their agreement says less
+SEVERE = 40 / 255  # such a disagreement has a fringe that passes, where both are wrong in the same way
+FRINGE = 2  # cells
+MAJORITY = 0.6  # of the say, so that a tie is not enough
+DETAIL = 0.8  # pixels: what is finer than this blur comes from one view alone, so its grain and sharpness stay
 
-def ramp(values: Tensor, low: float, high: float) -> Tensor:
-    return ((values - low) / (high - low)).clamp_(0, 1)
-
-
-def inward(values: Tensor, known: Tensor, patch: int, empty: float, most: float) -> Tensor:
-    """The root mean of squares [B, h, w] in each known patch, carried smoothly into the others. It is patch-sized."""
-    sums, counts = F.avg_pool2d(torch.stack([values * known, known.float()]), patch, ceil_mode=True)[:, :, None]
-    weight = (2 * counts).clamp_(max=1)
-    return push_pull((sums / counts.clamp_min(1e-6)).sqrt_().clamp_(max=most) * weight, weight, empty)
+Weighted = tuple[View, np.ndarray]  # with its weight in each cell, which is 0 where it is not trusted
 
 
-def mismatch(scene: Scene, view: View) -> Tensor:
-    """[B, h/2, w/2]: how much the view differs from the target in the nearest places that both show."""
-    squares = (view.rgb - scene.rgb[view.targets]).square_().sum(1) / 3
-    error = inward(squares, view.shared, PATCH, 1.0, 2.5 * MISMATCH)
-    enough = view.shared.sum((1, 2)) >= (LEAST_SHARED * scene.visible.sum((1, 2))[view.targets]).clamp_min(16)
-    # Steadied over time, so that a donor is not taken in one frame and refused in the next.
-    weight = enough.view(-1, 1, 1, 1).float()
-    steady = blurred(error * weight, 2, (0,)) / blurred(weight, 2, (0,)).clamp_min(1e-3)
-    error = torch.maximum(steady, error - MISMATCH / 2) + (1 - weight)
-    return F.interpolate(error, scale_factor=PATCH // 2, mode="bilinear")[:, 0]
+def _distance(cells: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~cells).view(np.uint8), cv2.DIST_L2, 3)
 
 
-def usable(scene: Scene, view: View) -> Tensor:
-    """1 where the view has pixels, falling softly to 0 just short of where it has none."""
-    return blurred(least((view.visible | ~scene.inside[view.targets]).float())) * view.visible
+def _rim_error(target: Target, view: View) -> np.ndarray:
+    """For each cell, what the rim says of the view's error there."""
+    error = np.sqrt(interpolate(np.square(np.minimum(view.error, SEVERE)), view.rim))
+    if (intruders := view.rim & (view.error > INTRUDER + SLACK * target.contrast)).any():
+        error[_distance(intruders) <= INTRUDES * _distance(view.rim) + 1] = 1
+    return error
 
 
-def doubled(values: Tensor) -> Tensor:
-    return F.interpolate(values[:, None], scale_factor=2, mode="bilinear")[:, 0]
+def vote(target: Target, views: Sequence[View]) -> list[Weighted]:
+    """A view must match on the rim, and in the hole be borne out by a second donor and by most of those that show it.
 
-
-def trust_alone(scene: Scene, view: View) -> Tensor:
-    """From 0 to 1, for a painted plate or an earlier fill, which nothing else could bear out."""
-    return usable(scene, view) * doubled(1 - ramp(mismatch(scene, view), MISMATCH, 1.5 * MISMATCH))
-
-
-@dataclass
-class _Voter:
-    """All but `view` and `seen` are at half size, and have a row for every target."""
-
-    view: View
-    seen: Tensor
-    matches: Tensor  # around the hole
-    say: Tensor
-    rgb: Tensor
-    support: Tensor  # the say of the others that agree with it
-
-
-class Ballot:
-    """A view must match around the hole, and inside it be borne out by another and by most of the others.
-
-    So a passer-by or the object's own shadow, which only some frames have, is outvoted, and water agrees with nothing.
+    A view has more say the nearer in time it is, and little where its rim does not match.
     """
+    errors = [_rim_error(target, view) for view in views]
+    says = [view.cells / abs(view.offset) / (1 + (e / MISMATCH) ** 4) for view, e in zip(views, errors, strict=True)]
+    support, severe = np.zeros((len(views), *target.hole.shape)), np.zeros_like(target.hole)
+    for (one, first), (other, second) in itertools.combinations(enumerate(views), 2):
+        if ((both := first.cells & second.cells) & target.hole).any():
+            difference = target.difference(first.binned, second.binned)
+            agree = both & (difference < (DISAGREEMENT if first.offset * second.offset < 0 else ONE_SIDED))
+            severe |= both & (difference > SEVERE)
+            support[one] += agree * says[other]
+            support[other] += agree * says[one]
+    trusted = [
+        (backing > 0) & (backing + say > MAJORITY * sum(says)) & (error < MISMATCH)
+        for backing, say, error in zip(support, says, errors, strict=True)
+    ]
+    fringe = dilate(severe & target.hole & ~np.any(trusted, 0), FRINGE)
+    return [(view, (own & ~fringe) * say) for view, own, say in zip(views, trusted, says, strict=True)]
 
-    def __init__(self, scene: Scene, wanted: Tensor) -> None:
-        self.scene, self.voters = scene, list[_Voter]()
-        self._hole = F.avg_pool2d((wanted & ~scene.visible).float(), 2)
-        self._everyone, self._strongest = torch.zeros_like(self._hole), torch.zeros_like(self._hole)
 
-    def _spread(self, view: View, values: Tensor) -> Tensor:
-        return values.new_zeros(len(self._hole), *values.shape[1:]).index_copy_(0, view.targets, values)
+def trust_alone(target: Target, view: View) -> np.ndarray:
+    """The cells of a painted plate or an earlier fill, which no other view could bear out."""
+    return view.cells & (_rim_error(target, view) < ALONE * MISMATCH)
 
-    def add(self, view: View) -> None:
-        error, rows = mismatch(self.scene, view), view.targets
-        seen = usable(self.scene, view)
-        whole = F.avg_pool2d(view.visible.float(), 2) == 1
-        say = F.avg_pool2d(seen, 2) * whole * (1 - ramp(error, MISMATCH, 2 * MISMATCH))
-        matches, rgb, support = (
-            1 - ramp(error, 0.7 * MISMATCH, 1.2 * MISMATCH),
-            F.avg_pool2d(view.rgb, 2),
-            torch.zeros_like(say),
-        )
-        for other in self.voters:
-            theirs = other.say[rows]
-            squares = (rgb - other.rgb[rows]).square_().sum(1).mul_((theirs * say).sign_())
-            agrees = 1 - ramp(blurred(squares), 3 * (0.6 * DISAGREEMENT) ** 2, 3 * DISAGREEMENT**2)
-            support.addcmul_(agrees, theirs)
-            other.support.index_add_(0, rows, agrees.mul_(say))
-        self.voters.append(_Voter(view, seen, *(self._spread(view, x) for x in (matches, say, rgb, support))))
-        self._everyone += self.voters[-1].say
-        self._strongest = self._strongest.maximum(self.voters[-1].support * self.voters[-1].say)
 
-    def unsettled(self) -> list[int]:
-        """The targets for which more views could still help."""
-        open_part = (self._hole * (self._strongest < SETTLED)).sum((1, 2))
-        return (open_part > 0).nonzero()[:, 0].tolist()
-
-    def trusts(self) -> list[Tensor]:
-        """From 0 to 1, for each view."""
-        result = []
-        for voter in self.voters:
-            share = (voter.support + voter.say) / self._everyone.clamp_min(1e-3)
-            vote = voter.matches * ramp(voter.support, 0.1, 0.6) * ramp(share, MAJORITY - 0.15, MAJORITY + 0.1)
-            result.append(voter.seen * doubled(vote[voter.view.targets]))
-        return result
+def blend(weighted: Sequence[Weighted]) -> tuple[np.ndarray, np.ndarray]:
+    """The views' colours at full size, and where there are any."""
+    size = weighted[0][0].shown.shape
+    (total, strongest), (mean, best) = np.zeros((2, *size), np.float32), np.zeros((2, *size, 3), np.float32)
+    for view, cells in weighted:
+        if cells.any():
+            rgb, weight = view.rgb(), resize(cells, size) * view.shown
+            cv2.accumulateProduct(rgb, cv2.merge([weight] * 3), mean)
+            cv2.copyTo(rgb, (weight > strongest).view(np.uint8), best)
+            np.maximum(strongest, weight, strongest)
+            total += weight
+    mean = cv2.divide(mean, cv2.merge([np.maximum(total, 1e-12)] * 3))
+    return best + cv2.GaussianBlur(mean - best, (0, 0), DETAIL), total > 0

@@ -1,6 +1,7 @@
 """Frames from any source: a video file, a folder of pictures, or memory."""
 
 import contextlib
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ ColourTags = tuple[int, int, int]  # FFmpeg's numbers for the matrix, the primar
 UNTAGGED = (UNSPECIFIED, UNSPECIFIED, UNSPECIFIED)
 
 
+def _room(frame: av.VideoFrame, most: int) -> int:
+    return max(int(min(most, HELD_BYTES // frame_bytes(frame))), 1)
+
+
 @dataclass(frozen=True)
 class Facts:
     """What one reading of the footage from end to end has found."""
@@ -47,6 +52,10 @@ class Facts:
     @property
     def upright_aspect(self) -> Fraction:
         return 1 / self.pixel_aspect if self.turns % 2 else self.pixel_aspect
+
+    @property
+    def fields_a_frame(self) -> int:
+        return len(self.fields) or 1
 
     @property
     def colour_step(self) -> int:
@@ -89,6 +98,12 @@ class Footage(ABC):
     def seek_beyond(self) -> float:
         """So many frames ahead, starting again is quicker than decoding on."""
         return 0
+
+    @functools.cached_property
+    def held(self) -> int:
+        """So many frames in a row, or fields, can be read again without decoding them again."""
+        first = next(self.frames())
+        return _room(first, HELD_FRAMES) * self.facts.fields_a_frame
 
     def _show(self, look: Look | None, count: int) -> None:
         if look:
@@ -177,8 +192,7 @@ class Cursor:
             self._frames = ahead(self._frames) if self._most > 1 else self._frames
         for number in range(self._next, index + 1):
             self._held[number], self._next = (frame := next(self._frames)), number + 1
-            room = max(int(min(self._most, HELD_BYTES // frame_bytes(frame))), 1)
-            for oldest in list(self._held)[:-room]:
+            for oldest in list(self._held)[: -_room(frame, self._most)]:
                 del self._held[oldest]
         return self._held[index]
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..limits import check_clip
-from .footage import UNTAGGED, ColourTags, Facts, Footage, Look, Read
+from .footage import HELD_FRAMES, UNTAGGED, ColourTags, Facts, Footage, Look, Read
 from .sound import Sound, as_wave, open_wave
 from .timing import Timeline
 
@@ -41,6 +41,7 @@ class InMemory(Footage):
     """`images` [T, H, W, 3 or 4], and the other parts of a VIDEO that the host made from them."""
 
     name = "The clip"
+    held = HELD_FRAMES
 
     def __init__(
         self,

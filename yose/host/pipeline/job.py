@@ -31,7 +31,7 @@ class Job:
     reference_image: Tensor | None = None
     decode_vae: VAE | None = None
     working_size: int = WORKING_SIZE
-    grain: float = 0.0
+    grain: float = 1.0
     scope: Scope = Scope()
     speed: str = EXACT
 
@@ -46,3 +46,8 @@ class Job:
     @property
     def model_finds_shadows(self) -> bool:
         return self.scope.shadows and family_of(self.model).finds_effects
+
+    @property
+    def reveals(self) -> bool:
+        """A reference image asks for other content than the real background."""
+        return self.scope.reveal and self.reference_image is None

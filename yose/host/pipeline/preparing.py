@@ -4,35 +4,32 @@ import dataclasses
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import comfy.model_management as management
 import numpy as np
-import torch
 from torch import Tensor
 
 from ...boxes import Box
 from ...grid import resize
 from ...limits import check_aspect
 from ...masks.matte import Matte, Spot
-from ...masks.ranges import describe_frames, parse_ranges
+from ...masks.ranges import describe_frames, parse_ranges, runs
 from ...masks.reading import MaskFrames, MaskSettings, Target, read_mask, read_protected
+from ...motion.camera import Camera, estimate_camera, glimpse_stride, thumbnail
 from ...pictures.picture import Picture
 from ...plan.grouping import LONGEST
 from ...plan.shapes import find_glitches
-from ...plan.thumbnails import cuts_and_camera, sampling_stride, thumbnail
-from ...reveal.following import Place
-from ...reveal.scene import Sources
+from ...reveal.presence import frames_without
 from ...reveal.shadows import find_shadows
+from ...reveal.sources import Place, Sources
 from ...video.fill import Fill
-from ...video.footage import Facts, Footage
+from ...video.footage import Facts, Footage, Read
 from ...video.memory import InMemory, clip_shape, unit_floats
 from ..progress import Progress
 
 READING_SHARE = 0.01  # of the progress bar, for each reading of the footage or a mask
 SHADOWS_SHARE = 0.1
-REVEAL_MEMORY = 1.5e9  # on the card
 
 
 @dataclass(frozen=True)
@@ -52,34 +49,33 @@ class Prepared:
     """Where the footage is interlaced, these count fields."""
 
     matte: Matte
-    cuts: Sequence[int]
+    grow: int
+    camera: Camera
     ranges: Sequence[range]  # where the mask applies
     plates: Mapping[int, Tensor]
-    camera: np.ndarray  # [T, 2] each frame's move
     glitches: Sequence[int]
     protected: Matte | None  # only where the model is to find the shadows
 
     def shot(self, frame: int) -> range:
-        edges = itertools.pairwise([0, *self.cuts, len(self.matte.spots)])
+        edges = itertools.pairwise([0, *self.camera.cuts, len(self.matte.spots)])
         return next(range(start, stop) for start, stop in edges if frame < stop)
+
+    def sources(
+        self, fill: Fill, read: Read, frame: int, check: Callable[[], None], filled: Collection[Place] = ()
+    ) -> Sources:
+        """For revealing in this frame's shot."""
+        footage = fill.footage
+        clip = self.matte, self.shot(frame), self.camera.homographies, footage.held, footage.facts.fields_a_frame
+        return Sources(read, *clip, self.grow, filled, self.plates, fill.layer, check)
 
     def stretches(self) -> Iterator[tuple[range, list[Place]]]:
         """Each shot, with its objects in pieces of about one length and no longer than a window."""
-        for shot in map(self.shot, [0, *self.cuts]):
+        for shot in map(self.shot, [0, *self.camera.cuts]):
             for frames in np.array_split(np.array(shot), -(-len(shot) // LONGEST)):
                 every = [(frame, n) for frame in frames.tolist() for n in range(len(self.matte.spots[frame]))]
                 for glitched in (False, True):
                     if places := [place for place in every if (place[0] in self.glitches) == glitched]:
                         yield shot, places
-
-
-def reveal_device() -> torch.device:
-    """The card, once it has room. MPS lacks bicubic sampling."""
-    device = management.get_torch_device()
-    if device.type in ("cpu", "mps"):
-        return torch.device("cpu")
-    management.free_memory(REVEAL_MEMORY, device)
-    return device
 
 
 def _plates(scope: Scope, facts: Facts) -> dict[int, Tensor]:
@@ -108,10 +104,10 @@ def _survey(footage: Footage, progress: Progress) -> list[np.ndarray]:
 
     def look(picture: Picture, done: float) -> None:
         progress.tick(done)
-        thumbnails.append(thumbnail(picture.glimpse(sampling_stride(*picture.box.size))))
+        thumbnails.append(thumbnail(picture.glimpse(glimpse_stride(*picture.box.size))))
 
     if isinstance(footage, InMemory):
-        stride = sampling_stride(*footage.facts.shape[1:])
+        stride = glimpse_stride(*footage.facts.shape[1:])
         return [thumbnail(unit_floats(image[::stride, ::stride, :3])) for image in footage.images]
     footage.survey(look)
     return thumbnails
@@ -119,15 +115,34 @@ def _survey(footage: Footage, progress: Progress) -> list[np.ndarray]:
 
 def _shadows(fill: Fill, prepared: Prepared, progress: Progress) -> dict[int, list[Spot]]:
     """By frame, not by field."""
-    found, rows = defaultdict(list), 2 if fill.footage.facts.fields else 1
+    found, left, rows = defaultdict(list), [], fill.footage.facts.fields_a_frame
     with fill.reading() as read:
-        for shot, places in prepared.stretches():
+        for _, places in prepared.stretches():
             check = functools.partial(progress.tick, places[0][0] / len(prepared.matte.spots))
-            sources = Sources(read, prepared.matte, shot, device=reveal_device(), check=check)
-            for index, box, mask in find_shadows(sources, places):
-                in_frame = Box(box.top * rows, box.left, box.bottom * rows, box.right)
-                found[index // rows].append(Spot.of(in_frame, mask.repeat(rows, 0)))
+            for index, box, mask, unsure in find_shadows(prepared.sources(fill, read, places[0][0], check), places):
+                left += [index // rows] * unsure
+                if mask.any():
+                    in_frame = Box(box.top * rows, box.left, box.bottom * rows, box.right)
+                    found[index // rows].append(Spot.of(in_frame, mask.repeat(rows, 0)))
+    if not found:
+        progress.warn("No shadow was found that moves with the object. If it has one, put it in the mask, or use SVOR.")
+    elif left:
+        progress.warn(
+            f"What may be a shadow was left in frames {describe_frames(left)}. If it is one, put it in the mask there."
+        )
     return found
+
+
+def _still_in_view(fill: Fill, prepared: Prepared, lost: Sequence[int], progress: Progress) -> list[int]:
+    """Of the frames after a mask has stopped, those in which its object is not seen to be gone, as a caption is."""
+    per_frame, result = fill.footage.facts.fields_a_frame, list[int]()
+    with fill.reading() as read:
+        for run in runs(lost):
+            first, spots = run.start * per_frame, prepared.matte.spots[run.start * per_frame - 1]
+            sources = prepared.sources(fill, read, first, lambda: progress.tick(0))
+            gone = (frames_without(sources, (first - 1, n), range(first, first + 1)) for n in range(len(spots)))
+            result += [] if spots and all(gone) else run
+    return result
 
 
 def prepare(
@@ -150,10 +165,9 @@ def prepare(
         target = Target(facts.shape, facts.upright_aspect, ranges)
         reading = functools.partial(read_mask, mask, target, masking, protect, progress.tick)
         matte, protected = reading(), read_protected(protect, target) if protect and by_model else None
-    progress.of_mask(matte, still=mask.count == 1)
     with progress.stage("plan"):
-        cuts, camera = cuts_and_camera([] if matte.empty else thumbnails, matte, lambda: progress.tick(0))
-        cuts, glitches = cuts if scope.find_cuts else [], find_glitches(matte)
+        camera = estimate_camera(thumbnails, matte, bool(plates), lambda: progress.tick(0))
+        camera, glitches = camera if scope.find_cuts else camera._replace(cuts=[]), find_glitches(matte)
     if glitches:
         progress.warn(
             f"The mask jumps in size at frames {describe_frames(glitches)}, which are filled apart from the rest. "
@@ -162,14 +176,18 @@ def prepare(
 
     def prepared(matte: Matte) -> Prepared:
         if not facts.fields:
-            return Prepared(matte, cuts, ranges, plates, camera, glitches, protected)
+            return Prepared(matte, masking.grow, camera, ranges, plates, glitches, protected)
         doubled = [range(2 * span.start, 2 * span.stop) for span in ranges]
-        moves, both = camera.repeat(2, 0) / (4, 2), [2 * frame + n for frame in glitches for n in range(2)]
+        both = [2 * frame + n for frame in glitches for n in range(2)]
         kept = protected and protected.fields(facts.fields)
-        return Prepared(matte.fields(facts.fields), [2 * cut for cut in cuts], doubled, plates, moves, both, kept)
+        return Prepared(matte.fields(facts.fields), masking.grow, camera.fields(), doubled, plates, both, kept)
 
+    with progress.stage("masks"):
+        lost = _still_in_view(fill, prepared(matte), matte.lost, progress) if matte.lost else []
+    progress.of_mask(dataclasses.replace(matte, lost=lost), still=mask.count == 1)
     if scope.shadows and not by_model and not matte.empty:
         with progress.stage("shadows", SHADOWS_SHARE):
             before, matte = sum(matte.coverage), reading(_shadows(fill, prepared(matte), progress))
-        progress.notice(f"Shadows and reflections add {sum(matte.coverage) / before - 1:.0%} to it.")
+        if added := sum(matte.coverage) / before - 1:
+            progress.notice(f"Shadows and reflections add {added:.0%} to it.")
     return prepared(matte)

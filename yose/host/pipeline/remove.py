@@ -23,7 +23,7 @@ from ...plan.planner import Limits, Planner, describe_plan
 from ...plan.regions import working_area
 from ...plan.shapes import cut_up
 from ...plan.windows import Item, Window
-from ...reveal.following import Place
+from ...reveal.sources import Place
 from ...video.fill import BYTES_A_PIXEL, Fill, StoredWindow
 from ...video.footage import Read
 from ...video.memory import InMemory, unit_floats
@@ -56,12 +56,13 @@ class Removal:
         boxes = [[spot.box for spot in spots] for spots in self.matte.spots]
         limits = Limits(area, least=area) if job.model_finds_shadows else Limits(area)  # light can reach far
         picture, glitches = whole(*self.matte.shape[1:]), frozenset(prepared.glitches)
-        self.planner = Planner(boxes, picture, prepared.cuts, limits, prepared.camera, glitches, progress.tick)
+        moves = prepared.camera.moves(*picture.size)
+        self.planner = Planner(boxes, picture, prepared.camera.cuts, limits, moves, glitches, progress.tick)
         self.filled: set[Item] = set()
         self.revealed: set[Item] = set()
         self.effects: dict[int, list[Spot]] = defaultdict(list)  # that the model found, by frame
         self.revealing = Revealing(fill, prepared, job.masking.feather, progress, on_top=job.model_finds_shadows)
-        self.scratch, self.per_frame = Scratch(), len(fill.footage.facts.fields) or 1  # windows count fields
+        self.scratch, self.per_frame = Scratch(), fill.footage.facts.fields_a_frame  # windows count fields
         self.computed = False  # whether the window in hand took any work
         self.sampled = False  # whether any window so far has been through the model
         self.reference = fit_reference(job.reference_image, *fill.footage.facts.shape[1:])
@@ -101,7 +102,7 @@ class Removal:
     def _reveal(self, window: Window, read: Read, units: float) -> RevealedWindow | None:
         # After running out of memory, a window can hold items that have been through this stage.
         fresh: list[Place] = [item for item in window.items if item not in self.revealed]
-        if not self.job.scope.reveal or not fresh:
+        if not self.job.reveals or not fresh:
             return None
 
         def compute() -> RevealedWindow:
@@ -158,7 +159,7 @@ class Removal:
         self.progress.warn(
             f"Ran out of memory at frame {window.start // self.per_frame}, so the rest is "
             f"planned smaller. Close other programs, or lower `working_size`. "
-            f"{describe_plan(windows, len(self.prepared.cuts) + 1)}",
+            f"{describe_plan(windows, len(self.prepared.camera.cuts) + 1)}",
             topic="memory",
         )
         return windows
@@ -169,7 +170,10 @@ class Removal:
 
     def _report(self, reused: int, matte: Matte) -> None:
         self.progress.withdraw("left")
-        self.revealing.report_plates()
+        if self.job.reveals:
+            self.revealing.report_plates()
+        elif self.job.scope.reveal:
+            self.progress.notice("With `reference_image` the model paints the whole hole, so nothing was revealed.")
         if not self.sampled:
             self.progress.notice("No model ran, since nothing was left to generate.")
         if reused:
@@ -181,7 +185,7 @@ class Removal:
     def run(self, finished: Callable[[int], None] = lambda frames: None) -> Matte:
         """Gives all that was replaced. Between windows, `finished` is told how many frames will not change again."""
         windows, reused, seconds, work = self._plan(), 0, 0.0, 0
-        self.progress.notice(describe_plan(windows, len(self.prepared.cuts) + 1))
+        self.progress.notice(describe_plan(windows, len(self.prepared.camera.cuts) + 1))
         self._check_room()
         advice = "Even the smallest window does not fit, so a lower `working_size` will not help. Free some memory."
         with self.fill.reading() as read, explain_memory(advice):

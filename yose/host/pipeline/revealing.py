@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import comfy.model_management as management
-import torch
 from torch import Tensor
 
 from ...buffers import copied
@@ -15,16 +14,15 @@ from ...masks.reading import MaskFrames, MaskSettings
 from ...pictures.patch import Patch
 from ...plan.compositing import matte_output
 from ...reveal.background import Revealed, reveal
-from ...reveal.following import Place
-from ...reveal.scene import Sources
+from ...reveal.sources import Place
 from ...video.fill import Fill, StoredWindow
 from ...video.footage import Read
 from ...video.memory import InMemory, unit_floats
 from ..folders import temp_folder
-from ..memory import explain_memory, out_of_memory
+from ..memory import explain_memory
 from ..progress import Progress
 from ..steps.replaced import mark_replaced, marked_spots
-from .preparing import Prepared, Scope, prepare, reveal_device
+from .preparing import Prepared, Scope, prepare
 
 
 class RevealedWindow(StoredWindow):
@@ -52,24 +50,12 @@ class Revealing:
         self._plates_used: set[int] = set()
         self._hidden = self._revealed = 0  # pixels
 
-    def _on(self, device: torch.device, read: Read, places: list[Place], filled: Collection[Place]) -> RevealedWindow:
-        prepared, check = self.prepared, lambda: self.progress.tick(0)
-        sources = Sources(
-            read, prepared.matte, prepared.shot(places[0][0]), filled, prepared.plates, self.fill.layer, device, check
-        )
+    def compute(self, read: Read, places: list[Place], filled: Collection[Place] = ()) -> RevealedWindow:
+        sources = self.prepared.sources(self.fill, read, places[0][0], lambda: self.progress.tick(0), filled)
         results = reveal(sources, places, self.feather)
         return RevealedWindow(
             temp_folder(), map(Revealed.alone, results) if self.on_top else results, sources.plates_used
         )
-
-    def compute(self, read: Read, places: list[Place], filled: Collection[Place] = ()) -> RevealedWindow:
-        device = reveal_device()
-        try:
-            return self._on(device, read, places, filled)
-        except Exception as error:
-            if device.type == "cpu" or not out_of_memory(error):
-                raise
-        return self._on(torch.device("cpu"), read, places, filled)
 
     def take(self, window: RevealedWindow) -> None:
         for (frame, number), remaining in window.remaining.items():
@@ -80,7 +66,7 @@ class Revealing:
         self.progress.notice(f"{self._revealed / max(self._hidden, 1):.0%} was revealed from other frames.", "revealed")
 
     def report_plates(self) -> None:
-        per_frame = len(self.fill.footage.facts.fields) or 1
+        per_frame = self.fill.footage.facts.fields_a_frame
         if unused := {n // per_frame for n in self.prepared.plates} - {n // per_frame for n in self._plates_used}:
             frames = ", ".join(map(str, sorted(unused)))
             self.progress.warn(f"The plate for frame {frames} was not used: around the mask it must match its frame.")

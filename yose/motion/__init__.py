@@ -1,0 +1,1 @@
+"""One way to align two frames, and one estimate of the camera, for cuts, the planner and reveal."""
