@@ -12,7 +12,7 @@ from devtools.host import import_host
 FOLDERS = {
     "model": ("step", "vae", "vace", "memory", "train"),
     "jobs": ("job", "plan", "stream", "long"),
-    "results": ("reveal", "effects", "quality", "ablation"),
+    "results": ("reveal", "effects", "grain", "quality", "ablation"),
 }
 NAMES = {name: folder for folder, names in FOLDERS.items() for name in names}
 

@@ -75,7 +75,7 @@ MASKING = [
 REFERENCE = io.Image.Input("reference_image", **extra("VACE only: a frame with the object painted out."))
 GRAIN = io.Float.Input(
     "grain",
-    default=0.0,
+    default=1.0,
     min=0.0,
     max=2.0,
     step=0.05,

@@ -30,7 +30,7 @@ class BoundaryFusion(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, latent: Latent, vae: io.Vae.Type, images: Tensor, yose_mask: Matte, grain: float = 0.0
+        cls, latent: Latent, vae: io.Vae.Type, images: Tensor, yose_mask: Matte, grain: float = 1.0
     ) -> io.NodeOutput:
         outputs = fusion_step(latent, vae, images, yose_mask, grain, progress := Progress())
         return io.NodeOutput(*outputs, ui=shown(progress, timed=False))
