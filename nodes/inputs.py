@@ -86,8 +86,8 @@ REVEALING = [
         "shadows",
         default=False,
         optional=True,
-        tooltip="Also remove the shadows, reflections and light that join the object and move with it. "
-        "SVOR finds them itself. Otherwise they are found by comparing with other frames, so the object must move.",
+        tooltip="Also remove the shadow that joins the object and moves with it. SVOR finds it, and reflections and "
+        "light too. Otherwise it is found by comparing with other frames, so the object must move.",
     ),
     io.Image.Input(
         "plates", **extra("Frames with the object painted out. They are tracked, and come before all else.")

@@ -172,6 +172,14 @@ def test_a_long_shadow_that_slides_along_itself_goes_whole():
     assert not matte[:, 106:].any()
 
 
+def test_a_coloured_thing_that_walks_beside_the_object_is_no_shadow():
+    clean, mask = (0.5 + 0.2 * stones(*SHAPE[1:])).repeat(SHAPE[0], 1, 1, 1), square(*SHAPE, 30, 10, 24, speed=5)
+    companion = square(*SHAPE, 40, 44, 20, speed=5) > 0
+    images = clean.where(~companion[..., None], torch.tensor([0.5, 0.1, 0.1]))
+    matte = run_node("YOSEReveal", images=images, mask=mask, grow=2, feather=2, shadows=True)[2]
+    assert not matte[companion].any()
+
+
 def test_a_shadow_that_cannot_be_found_is_named():
     mask = square(*SHAPE, 30, 40, 36)
     output = run_node("YOSEReveal", images=patterned(*SHAPE), mask=mask, shadows=True)

@@ -72,8 +72,8 @@ def sample(image: np.ndarray, places: np.ndarray, method: int = cv2.INTER_LINEAR
     return cv2.remap(image, places, None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
-def sample_mask(mask: np.ndarray, places: np.ndarray, outside: bool = False) -> np.ndarray:
-    found = cv2.remap(mask.view(np.uint8), places, None, cv2.INTER_NEAREST, borderValue=int(outside))  # type: ignore[call-overload]
+def sample_mask(mask: np.ndarray, places: np.ndarray) -> np.ndarray:
+    found = cv2.remap(mask.view(np.uint8), places, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
     return found.view(bool)
 
 

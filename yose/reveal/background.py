@@ -18,7 +18,7 @@ from .donors import choose_donors, guess_to
 from .following import Object, follow
 from .movers import Movers
 from .sources import Crop, Place, Sources, thread_pool
-from .steadiness import Cells, steady
+from .steadiness import Found, steady
 from .trust import Weighted, blend, trust_alone, vote
 from .views import Target, view_of
 
@@ -38,11 +38,6 @@ class Revealed(NamedTuple):
             return self
         weight = self.patch.matte * (1 - self.remaining.matte() / OPAQUE)
         return self._replace(patch=self.patch._replace(matte=weight.byte()))
-
-
-class _Found(NamedTuple):
-    cells: Cells
-    colours: tuple[np.ndarray, np.ndarray] | None  # float16 RGB on the box of the cells, and where a view gave it
 
 
 class _Search:
@@ -68,8 +63,8 @@ class _Search:
                 yield view, trusted / (view.offset**2 + 0.01)
 
     def _donors(self, target: Target, allowed: range) -> list[Weighted]:
-        donors = choose_donors(self.sources, self.chain, target, allowed)
-        views = (view_of(target, *donor, functools.partial(self.sources.source, donor.frame)) for donor in donors)
+        donors = choose_donors(self.sources, self.chain, target, allowed).items()
+        views = (view_of(target, at, guess, functools.partial(self.sources.source, at)) for at, guess in donors)
         return vote(target, [view for view in views if view])
 
     def _carried(self, target: Target) -> list[Weighted]:
@@ -80,7 +75,7 @@ class _Search:
         view = view_of(target, frame, guess_to(self.chain, target, frame), self.earlier[frame].part)
         return [(view, trust_alone(target, view))] if view else []
 
-    def find(self, place: Place) -> _Found:
+    def find(self, place: Place) -> Found:
         target = Target(self.sources, *place)
         weighted, crossed = list(self._plates(target)), self.movers.crossing(target.frame, target.box, target.cell)
 
@@ -91,17 +86,14 @@ class _Search:
             weighted += [(view, weight * wanted) for view, weight in self._donors(target, self.thing.donors[place])]
         if self.earlier and (target.hole & (wanted := ~known() & ~crossed)).any():
             weighted += [(view, weight * wanted) for view, weight in self._carried(target)]
-        cells = Cells(target.box, target.cell, known() | ~target.hole)
-        if not (known() & target.hole).any():
-            return _Found(cells, None)
-        rgb, shown = blend(weighted)
-        return _Found(cells, (rgb.astype(np.float16), shown))
+        colours = blend(weighted) if (known() & target.hole).any() else None
+        return Found(target.box, target.cell, known() | ~target.hole, target.hole, colours)
 
 
-def _result(feather: int, place: Place, spot: Spot, found: _Found, known: np.ndarray) -> Revealed:
+def _result(feather: int, place: Place, spot: Spot, found: Found, known: np.ndarray) -> Revealed:
     if found.colours is None:
         return Revealed(place, None, spot)
-    (rgb, shown), inner, matte = found.colours, spot.box.inside(found.cells.box).slices, spot.matte().numpy()
+    (rgb, shown), inner, matte = found.colours, spot.box.inside(found.box).slices, spot.matte().numpy()
     rgb, revealed = rgb[inner], shown[inner] & (resize(known, shown.shape)[inner] > 0.5)
     if not ((weight := matte * revealed) == OPAQUE).any():
         return Revealed(place, None, spot)
@@ -122,5 +114,5 @@ def reveal(sources: Sources, places: Sequence[Place], feather: int) -> Iterator[
                 continue
             search = _Search(sources, thing, threads)
             found = sources.each_place(threads, search.find, list(spots), thing.frames)
-            known = steady({place: own.cells for place, own in found.items()}, search.chain)
+            known = steady(found, search.chain)
             yield from threads.map(functools.partial(_result, feather), spots, spots.values(), found.values(), known)

@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -29,8 +29,7 @@ def surround(hole: Box, picture: Box, times: float = 1) -> tuple[Box, int]:
     return box.coarser(4 * step).finer(4 * step), step
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """From one frame to the next: a homography, and any flow that it leaves in the cells of a box."""
 
     homography: np.ndarray

@@ -19,11 +19,6 @@ WITNESSES = 2  # donors that may be taken only to bear others out
 COARSER = 4  # times the step of a target's `Grey`: the points that are followed. Flow under a mask is smooth
 
 
-class Donor(NamedTuple):
-    frame: int
-    guess: np.ndarray  # the chain's warp for the target's `Grey`
-
-
 class _Trail:
     """A coarse grid over the target's surround, followed from frame to frame in one direction."""
 
@@ -67,19 +62,17 @@ def _sightings(sources: Sources, trail: _Trail, target: Target, frames: list[int
 
 def _covering(sightings: list[_Sighting]) -> Iterator[_Sighting]:
     """Few of one direction's, which between them show all that any does."""
-    if sightings:
-        left = np.any([sighting.shown for sighting in sightings], 0)
-        for index, sighting in enumerate(sightings):
-            new = left & sighting.shown
-            never_again = new & ~np.any([later.shown for later in sightings[index + 1 :]], 0)
-            completes = new.any() and np.array_equal(new, left)
-            if new.mean() >= NEARER or never_again.mean() >= WORTHWHILE or completes:
-                left &= ~new
-                yield sighting
+    left = np.any([sighting.shown for sighting in sightings], 0)
+    for index, sighting in enumerate(sightings):
+        new = left & sighting.shown
+        never_again = new & ~np.any([later.shown for later in sightings[index + 1 :]], 0)
+        if new.mean() >= NEARER or never_again.mean() >= WORTHWHILE or (new.any() and np.array_equal(new, left)):
+            left &= ~new
+            yield sighting
 
 
-def choose_donors(sources: Sources, chain: Chain, target: Target, allowed: range) -> list[Donor]:
-    """For each cell, if there are any: one frame before and one after, or else two on one side."""
+def choose_donors(sources: Sources, chain: Chain, target: Target, allowed: range) -> dict[int, np.ndarray]:
+    """Frames, each with the chain's warp to it: for each cell one before and one after, or else two on one side."""
     every, chosen = list[_Sighting](), list[_Sighting]()
     # The other field's rows lie between this one's, so it would have to be blurred to fit.
     allowed = allowed[(target.frame - allowed.start) % sources.fields :: sources.fields]
@@ -97,4 +90,4 @@ def choose_donors(sources: Sources, chain: Chain, target: Target, allowed: range
         gains = [(alone & other.shown).mean() * (other.frame not in taken) for other in every]
         if max(gains, default=0) >= WORTHWHILE:
             chosen.append(every[int(np.argmax(gains))])
-    return [Donor(frame, trail.moved(target.grey.places, moves)) for frame, moves, _ in chosen]
+    return {frame: trail.moved(target.grey.places, moves) for frame, moves, _ in chosen}

@@ -62,13 +62,15 @@ def _difference(source: np.ndarray, estimate: np.ndarray, known: np.ndarray, jud
 
 class Effects(NamedTuple):
     found: np.ndarray  # [T, h, w] boolean
-    unsure: np.ndarray  # [T] boolean: something joins the object there that was left, since it does not keep with it
+    seen: np.ndarray  # [T] boolean: some patch joins the object there, whether or not it was taken
 
 
-def find_effects(source: np.ndarray, estimate: np.ndarray, known: np.ndarray, hole: np.ndarray) -> Effects:
+def find_effects(
+    source: np.ndarray, estimate: np.ndarray, known: np.ndarray, hole: np.ndarray, likely: np.ndarray | bool = True
+) -> Effects:
     """The patches that differ from the estimate, join the object's `hole` and move with it. Each is taken whole.
 
-    `source` and `estimate` are [T, h, w, 3], and `known` is where there is an estimate.
+    `source` and `estimate` are [T, h, w, 3], the latter `known` in places. A patch must be mostly `likely` pixels.
     """
     difference = each(_difference, source, estimate, known, judged := known & ~hole)
     differs = difference > FAINT
@@ -81,13 +83,14 @@ def find_effects(source: np.ndarray, estimate: np.ndarray, known: np.ndarray, ho
         return np.bincount(own, values[differs], count + 1) / np.maximum(sizes, 1)
 
     plain = share(difference > PLAIN) > 0
-    patches, joined = plain[labels] & differs, plain & (share(dilate_all(hole, _nearness(hole))) > 0)
-    taken = joined & (share(stays(patches, hole, SPAN, judged)) > STAYS)
-    taken &= share(stays(joined[labels] & differs, hole, LONG_SPAN, judged)) > LASTS
+    joined = plain & (share(dilate_all(hole, _nearness(hole))) > 0)
+    plain &= share(difference * likely) > share(difference) / 2
+    taken = plain & joined & (share(stays(plain[labels] & differs, hole, SPAN, judged)) > STAYS)
+    taken &= share(stays((plain & joined)[labels] & differs, hole, LONG_SPAN, judged)) > LASTS
     # A shadow breaks where it crosses other shade, and the part beyond no longer joins the object.
     taken |= plain & (share(stays(taken[labels] & differs, hole, NEIGHBOURS)) > FOLLOWS)
-    unsure = (joined & ~taken & (sizes > NOTABLE * hole.sum() / len(hole)))[labels].any((1, 2))
-    return Effects(taken[labels] & dilate_all(differs, 1) & ~hole, unsure)
+    seen = (joined & (sizes > NOTABLE * hole.sum() / len(hole)))[labels].any((1, 2))
+    return Effects(taken[labels] & dilate_all(differs, 1) & ~hole, seen)
 
 
 def full_size(added: np.ndarray, hole: np.ndarray, step: int) -> np.ndarray:

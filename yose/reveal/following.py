@@ -26,11 +26,8 @@ SLIP = 0.7  # of its area in the frame before: a mask that falls below this has 
 
 class Object(NamedTuple):
     donors: dict[Place, range]  # of frames, for each of its places. That frame is among them
-    holes: dict[int, Box]  # in each of those frames, where it is or last was
-
-    @property
-    def frames(self) -> range:
-        return range(min(self.holes), max(self.holes) + 1)
+    frames: range  # all of those
+    holes: dict[int, Box]  # in each of them, where it is or last was
 
 
 @functools.lru_cache(1024)
@@ -95,4 +92,4 @@ def follow(sources: Sources, places: Sequence[Place]) -> Iterator[Object]:
             for frame in way[1:]:
                 before = holes[frame - way.step]
                 holes.setdefault(frame, around([s.box for s in spots[frame] if (s.box & before).area] or [before]))
-        yield Object(donors, holes)
+        yield Object(donors, range(start, stop), holes)

@@ -26,7 +26,10 @@ OFFSETS = (3, 6, 10, 16, 24, 34, 48)  # frames before and after, which the estim
 LIT = 0.85  # the rank of lit ground among the views by brightness, since a long shadow can lie on a place in most
 ALIKE = 8 / 255  # two views that differ by less show the same
 AGREEING = 0.6  # of the views, on average around a place. Water falls short
+DARKER = 20 / 255  # than lit ground. A fainter shadow cannot be told from water or from an error in alignment
+HUE = 0.2  # how far the shares of light that a shadow leaves in the three channels may differ, since the sky is blue
 THIN = 11  # pixels: the widest shadow that is recognised within one frame
+CLUTTERED = 0.4  # of the ground near a shadow. With more thin dark shapes, they are windows or ripples
 TEXTURED = 0.1  # of the picture. With less, the shadow itself is all that the alignment had to follow
 
 
@@ -86,6 +89,12 @@ class _Clip:
         return np.where(shaded, lit, usual), visible & (count > 1) & steady
 
 
+def _looks_shaded(source: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    """A shadow plainly darkens the ground and keeps its hue. A passer-by or a ripple does not."""
+    ratio = (source + ALIKE) / (np.abs(estimate) + ALIKE)
+    return (np.ptp(ratio, axis=-1) < HUE) & ((estimate - source).mean(-1) > DARKER)
+
+
 def _with_hidden_parts(found: np.ndarray, source: np.ndarray, estimate: np.ndarray, hole: np.ndarray) -> np.ndarray:
     """A shadow that slides along its own length never uncovers the ground, so no other frame shows that it is there.
 
@@ -95,6 +104,8 @@ def _with_hidden_parts(found: np.ndarray, source: np.ndarray, estimate: np.ndarr
         return found
     kernel, nearby = np.ones((THIN, THIN), np.uint8), stays(found, hole, SPAN)
     thin = each(lambda rgb: cv2.morphologyEx(rgb.mean(2), cv2.MORPH_BLACKHAT, kernel), source) > depth / 2
+    if dilate_all(thin, 1)[nearby > FOLLOWS].sum() > CLUTTERED * np.count_nonzero(nearby > FOLLOWS):
+        return found
     thin &= ~dilate_all(hole, 1) & (nearby > FOLLOWS)
     labels, _ = ndimage.label(dilate_all(found | thin, 1), IN_A_FRAME)
     missed = ~found.any((1, 2), keepdims=True) & thin & (nearby > STAYS)
@@ -104,18 +115,16 @@ def _with_hidden_parts(found: np.ndarray, source: np.ndarray, estimate: np.ndarr
 def find_shadows(sources: Sources, places: Sequence[Place]) -> Iterator[Shadow]:
     """For each object at `places`, in each of its frames."""
     with thread_pool() as threads:
-        for thing in follow(sources, places):
-            if len(thing.frames) == 1:
-                continue
+        for thing in (thing for thing in follow(sources, places) if len(thing.frames) > 1):
             clip, donors = _Clip(sources, thing, threads), {frame: own for (frame, _), own in thing.donors.items()}
             source, visible = map(np.stack, zip(*(clip.frames[frame] for frame in donors), strict=True))
             estimate, known = map(np.stack, zip(*threads.map(clip.estimate, donors, donors.values()), strict=True))
             spots = ([sources.matte.spots[frame][n] for own, n in thing.donors if own == frame] for frame in donors)
             hole = np.stack([shrink(covered(own, clip.box), clip.step) > 0 for own in spots])
             sources.check()
-            effects = find_effects(source, estimate, known, hole)
+            effects = find_effects(source, estimate, known, hole, _looks_shaded(source, estimate))
             added = _with_hidden_parts(effects.found, source, estimate, hole) & visible
             box = clip.box & sources.picture
-            for frame, own, inner, unsure in zip(donors, added, hole, effects.unsure, strict=True):
+            for frame, own, inner, seen in zip(donors, added, hole, effects.seen, strict=True):
                 mask = full_size(own, inner, clip.step)[: box.height, : box.width]
-                yield Shadow(frame, box, mask, bool(unsure and not own.any()))
+                yield Shadow(frame, box, mask, bool(seen and not own.any()))

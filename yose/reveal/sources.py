@@ -6,8 +6,8 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -27,14 +27,10 @@ LEAST_REACH = 5  # frames, even if they are so large that each must be decoded a
 MOST_THREADS = 8  # beyond these, Python's own lock is the limit
 OBJECT = OPAQUE * 4 // 5  # of a matte. The feather's first pixels may hold the object's blurred edge
 BRIGHTEST = 64.0  # times white. Beyond this a lamp in an EXR would only drown every mean that it is in
+thread_pool = functools.partial(ThreadPoolExecutor, min(os.cpu_count() or 1, MOST_THREADS), "YOSE reveal")
 
 
-def thread_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS), "YOSE reveal")
-
-
-@dataclass(frozen=True)
-class Crop:
+class Crop(NamedTuple):
     """A box of a frame, which may reach beyond the picture."""
 
     box: Box
@@ -147,7 +143,7 @@ class Sources:
     def source(self, frame: int, box: Box) -> Crop:
         crop = self._crop(box, functools.partial(self.pixels, frame), self.matte.spots[frame])
         # Where a spot has been filled, its feather holds some of that fill.
-        return replace(crop, visible=crop.visible & ~covered(self.filled_spots(frame), box, 0))
+        return crop._replace(visible=crop.visible & ~covered(self.filled_spots(frame), box, 0))
 
     def filled_spots(self, frame: int) -> list[Spot]:
         return [spot for number, spot in enumerate(self.matte.spots[frame]) if (frame, number) in self.filled]
@@ -166,4 +162,4 @@ class Sources:
 
         filled = self.filled_spots(frame)
         crop = self._crop(box, pixels, [s for s in self.matte.spots[frame] if s not in filled or s.packed_hidden])
-        return replace(crop, painted=covered(filled, box, 0))
+        return crop._replace(painted=covered(filled, box, 0))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ..boxes import Box
 from ..motion.images import dilate, erode, grid, sample_mask, within
@@ -12,16 +13,28 @@ from .chain import Chain
 from .sources import Place
 
 NARROWEST = 2  # cells each way from its middle: a revealed strip is at least a token wide
+SMALLEST = 64  # cells, or four tokens. A smaller patch saves the model nothing, and only adds a seam
 STAYS = 2  # frames each way for which a place must be known
 
 
-class Cells(NamedTuple):
+class Found(NamedTuple):
+    """What donors gave for one hole, judged in square cells."""
+
     box: Box
     side: int
     known: np.ndarray  # boolean: revealed, or outside the hole
+    hole: np.ndarray
+    colours: tuple[np.ndarray, np.ndarray] | None  # RGB for the box's pixels, and where a view gave it
+
+    def without_scraps(self, known: np.ndarray) -> np.ndarray:
+        """Take from `known` the narrow strips, and the small patches beside what the model paints."""
+        known = dilate(erode(known, NARROWEST), NARROWEST)
+        labels, _ = ndimage.label(known & self.hole)
+        scraps = np.intersect1d(np.flatnonzero(np.bincount(labels.ravel()) < SMALLEST), labels[dilate(~known, 1)])
+        return known & ~(np.isin(labels, scraps) & self.hole)
 
 
-def steady(found: Mapping[Place, Cells], chain: Chain) -> list[np.ndarray]:
+def steady(found: Mapping[Place, Found], chain: Chain) -> list[np.ndarray]:
     """Each hole's known cells, less any that are so only in a narrow strip or for a moment."""
     by_frame, links = defaultdict(list), defaultdict(list)
     for place in found:
@@ -40,4 +53,4 @@ def steady(found: Mapping[Place, Cells], chain: Chain) -> list[np.ndarray]:
     left = lasting = {place: ~cells.known for place, cells in found.items()}
     for combine in STAYS * [np.any] + STAYS * [np.all]:
         lasting = {place: combine(around(lasting, place), 0) for place in found}
-    return [dilate(erode(~(left[place] | lasting[place]), NARROWEST), NARROWEST) for place in found]
+    return [cells.without_scraps(~(left[place] | lasting[place])) for place, cells in found.items()]

@@ -68,7 +68,7 @@ def trust_alone(target: Target, view: View) -> np.ndarray:
 
 
 def blend(weighted: Sequence[Weighted]) -> tuple[np.ndarray, np.ndarray]:
-    """The views' colours at full size, and where there are any."""
+    """The views' colours at full size, in float16, and where there are any."""
     size = weighted[0][0].shown.shape
     (total, strongest), (mean, best) = np.zeros((2, *size), np.float32), np.zeros((2, *size, 3), np.float32)
     for view, cells in weighted:
@@ -79,4 +79,4 @@ def blend(weighted: Sequence[Weighted]) -> tuple[np.ndarray, np.ndarray]:
             np.maximum(strongest, weight, strongest)
             total += weight
     mean = cv2.divide(mean, cv2.merge([np.maximum(total, 1e-12)] * 3))
-    return best + cv2.GaussianBlur(mean - best, (0, 0), DETAIL), total > 0
+    return (best + cv2.GaussianBlur(mean - best, (0, 0), DETAIL)).astype(np.float16), total > 0

@@ -1,7 +1,6 @@
 """A donor laid over one hole: aligned, sampled once at full size, matched in exposure, and compared on the rim."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -66,8 +65,7 @@ class Target:
         return np.sqrt(local_mean(sums / np.maximum(counts, 1e-6), counts, 1).clip(0)) / self.white
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     offset: int  # frames from the target to the donor
     sampled: np.ndarray  # [h, w, 3] on the target's box
     shown: np.ndarray  # boolean: where that is the donor's own
