@@ -103,7 +103,7 @@ def test_any_changed_input_reuses_nothing(inputs, passes, tmp_path):
         {"seed": 1},
         {"steps": 2},
         {"grow": 5},
-        {"grain": 1.0},
+        {"grain": 0.5},
         {"frames": "-380"},
         {"sigmas": torch.tensor([1.0, 0])},
     ]

@@ -283,7 +283,8 @@ def test_nothing_crosses_a_hard_cut(remove):
     first = on_wall(mask[:11])
     results = [remove(torch.cat([first, on_wall(mask[11:], colour=c)]), mask)[0] for c in ((0.9, 0.8, 0.1), (0, 0, 0))]
     assert torch.equal(results[0][:11], results[1][:11])
-    assert torch.equal(results[0][11:], remove(on_wall(mask[11:], colour=(0.9, 0.8, 0.1)), mask[11:])[0])
+    alone = remove(on_wall(mask[11:], colour=(0.9, 0.8, 0.1)), mask[11:])[0]
+    assert torch.allclose(results[0][11:], alone, atol=0.5 / 255)  # grain is seeded by the frame's number
 
 
 def failing(model, failure):

@@ -278,9 +278,8 @@ def test_remove_uses_vaces_own_recipe(vace, vae, calls):
     inputs["yose_mask"] = run_node("YOSEMaskEmbed", images=IMAGES, mask=MASK)[0]
     positive, negative, latent, _ = run_node("YOSEEncode", model=model, **inputs, **PROMPTS)
     samples = ksampler(ModelSamplingSD3().patch(model, 5.0)[0], positive, negative, latent, 20, "uni_pc", 6.0)
-    assert torch.equal(
-        run_node("YOSEBoundaryFusion", latent={KEY: latent[KEY], "samples": samples}, **inputs)[0], result
-    )
+    stepwise = run_node("YOSEBoundaryFusion", latent={KEY: latent[KEY], "samples": samples}, **inputs)[0]
+    assert torch.allclose(stepwise, result, atol=2**-11)  # the last bit of a fill, which is stored in float16
 
 
 def test_what_a_reference_image_holds_steers_the_fill(vace, vae):

@@ -12,6 +12,7 @@ from .colour import cell_colours
 
 SURROUND = 3  # cells around a hole in which nothing may change
 HELD = 4  # frames, which is one of the latent's
+LIVELY = 5 / 255  # around its own mean: such a fill is meant to move, as a fire that a prompt asked for is
 STILL = 1.5 / 255  # over 3x3 cells, in which grain has all but cancelled out
 
 
@@ -39,7 +40,9 @@ def find_anchors(frames: Tensor, masks: Masks) -> list[Anchor]:
         before, box = slice(max(first - HELD, 0), first), place.finer(CELL)
         staying, crop = painted[before].all(0) & hole[first:].all(0), frames[(slice(None), *box.slices)]
         if first < len(crop) and staying.any() and _is_still(crop[before.start :], untouched[before.start :].all(0)):
-            anchors.append(Anchor(box, first, crop[before].mean(0), enlarge(staying, CELL)[..., None]))
+            colours, weight = crop[before].mean(0), enlarge(staying, CELL)
+            if (crop[before] - colours)[:, weight].abs().mean() < LIVELY:
+                anchors.append(Anchor(box, first, colours, weight[..., None]))
     return anchors
 
 

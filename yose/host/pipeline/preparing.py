@@ -189,5 +189,5 @@ def prepare(
         with progress.stage("shadows", SHADOWS_SHARE):
             before, matte = sum(matte.coverage), reading(_shadows(fill, prepared(matte), progress))
         if added := sum(matte.coverage) / before - 1:
-            progress.notice(f"Shadows and reflections add {added:.0%} to it.")
+            progress.notice(f"Shadows add {added:.0%} to it.")
     return prepared(matte)
