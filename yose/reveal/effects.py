@@ -90,7 +90,9 @@ def find_effects(
     # A shadow breaks where it crosses other shade, and the part beyond no longer joins the object.
     taken |= plain & (share(stays(taken[labels] & differs, hole, NEIGHBOURS)) > FOLLOWS)
     seen = (joined & (sizes > NOTABLE * hole.sum() / len(hole)))[labels].any((1, 2))
-    return Effects(taken[labels] & dilate_all(differs, 1) & ~hole, seen)
+    found = taken[labels] & dilate_all(differs, 1)
+    found[1:-1] |= found[:-2] & found[2:]  # or a place that one frame misses would flicker
+    return Effects(found & ~hole, seen)
 
 
 def full_size(added: np.ndarray, hole: np.ndarray, step: int) -> np.ndarray:
