@@ -66,11 +66,12 @@ class Effects(NamedTuple):
 
 
 def find_effects(
-    source: np.ndarray, estimate: np.ndarray, known: np.ndarray, hole: np.ndarray, likely: np.ndarray | bool = True
+    source: np.ndarray, estimate: np.ndarray, known: np.ndarray, hole: np.ndarray, shaded: np.ndarray | None = None
 ) -> Effects:
     """The patches that differ from the estimate, join the object's `hole` and move with it. Each is taken whole.
 
-    `source` and `estimate` are [T, h, w, 3], the latter `known` in places. A patch must be mostly `likely` pixels.
+    `source` and `estimate` are [T, h, w, 3], the latter `known` in places. An estimate from other frames lacks
+    passers-by too, so it comes with the pixels that look `shaded`, and a patch must be mostly those and must last.
     """
     difference = each(_difference, source, estimate, known, judged := known & ~hole)
     differs = difference > FAINT
@@ -84,9 +85,10 @@ def find_effects(
 
     plain = share(difference > PLAIN) > 0
     joined = plain & (share(dilate_all(hole, _nearness(hole))) > 0)
-    plain &= share(difference * likely) > share(difference) / 2
+    if shaded is not None:
+        plain &= share(difference * shaded) > share(difference) / 2
+        plain &= ~joined | (share(stays((plain & joined)[labels] & differs, hole, LONG_SPAN, judged)) > LASTS)
     taken = plain & joined & (share(stays(plain[labels] & differs, hole, SPAN, judged)) > STAYS)
-    taken &= share(stays((plain & joined)[labels] & differs, hole, LONG_SPAN, judged)) > LASTS
     # A shadow breaks where it crosses other shade, and the part beyond no longer joins the object.
     taken |= plain & (share(stays(taken[labels] & differs, hole, NEIGHBOURS)) > FOLLOWS)
     seen = (joined & (sizes > NOTABLE * hole.sum() / len(hole)))[labels].any((1, 2))
