@@ -49,8 +49,8 @@ def steady(found: Mapping[Place, Found], chain: Chain) -> list[np.ndarray]:
         sides = ([sample_mask(marked[other], places) for other, places in side] for side in links[place])
         return [marked[place], *(np.any(side, 0) for side in sides)]
 
-    # A closing of what is left to the model: in time, and then in space.
-    left = lasting = {place: ~cells.known for place, cells in found.items()}
+    # A closing in time of what is left to the model. That can cut new scraps, so they are taken out again after it.
+    left = lasting = {place: ~cells.without_scraps(cells.known) for place, cells in found.items()}
     for combine in STAYS * [np.any] + STAYS * [np.all]:
         lasting = {place: combine(around(lasting, place), 0) for place in found}
     return [cells.without_scraps(~(left[place] | lasting[place])) for place, cells in found.items()]
